@@ -1,0 +1,272 @@
+"""The ParlAI agent: messages in, metrics out, and no tensor maths."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from parlai.core.build_data import modelzoo_path
+from parlai.core.message import Message
+from parlai.core.metrics import AverageMetric
+from parlai.core.opt import Opt
+from parlai.core.params import ParlaiParser
+from parlai.core.torch_agent import Batch, Output
+from parlai.core.torch_generator_agent import TorchGeneratorAgent
+
+from kg_bart_agent import grounding
+from kg_bart_agent.errors import KgBartError, report_briefly
+from kg_bart_agent.files import write_whole
+from kg_bart_agent.model import precision
+from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.model.engine import Engine
+from kg_bart_agent.model.training import Objective
+from kg_bart_agent.pipeline import Pipeline, Plan, Retriever
+from kg_bart_agent.plugin import messages, metrics, options
+from kg_bart_agent.plugin.dictionary import BartDictionary
+from kg_bart_agent.plugin.optimizer import Optimization
+from kg_bart_agent.plugin.run import Run, task_name
+from kg_bart_agent.values import Example, Turn
+
+
+class KgBartAgent(TorchGeneratorAgent):
+    """BART for knowledge grounded conversations (De Bruyn et al., 2020)."""
+
+    # Setting up
+
+    @classmethod
+    def add_cmdline_args(cls, parser: ParlaiParser, partial_opt: Opt | None = None) -> ParlaiParser:
+        super().add_cmdline_args(parser, partial_opt=partial_opt)
+        options.add_options(parser, partial_opt or Opt())
+        return parser
+
+    @classmethod
+    def upgrade_opt(cls, opt_from_disk: Opt) -> Opt:
+        """The `.opt` file only names the agent. What a model inherits comes from its own file."""
+        return Opt(model=opt_from_disk["model"])
+
+    @staticmethod
+    def dictionary_class() -> type[BartDictionary]:
+        return BartDictionary
+
+    @classmethod
+    def history_class(cls) -> type[messages.ChatHistory]:
+        return messages.ChatHistory
+
+    def __init__(self, opt: Opt, shared: dict[str, Any] | None = None) -> None:
+        if shared is not None:
+            self.core = shared["core"]
+            super().__init__(opt, shared)
+            return
+        with report_briefly():
+            self.core = self  # the agent that holds the model's state for all of its copies
+            self._set_up(opt)
+
+    def _set_up(self, given: Opt) -> None:
+        defaults = self.add_cmdline_args(ParlaiParser(False, False)).parse_known_args([])[0]
+        opt = Opt({**vars(defaults), **given, **given.get("override", {})})
+        opt["init_model"] = modelzoo_path(opt.get("datapath"), given.get("init_model"))
+        self.run = Run(opt)
+        path, resuming = self.run.source()
+        saved = Checkpoint.read(path) if path else None
+        architecture = options.resolve(opt, saved, resuming=resuming)
+        self.run.open(saved and saved.options["task"])
+        if saved is None:
+            saved = Checkpoint.new(opt["bart_model"], architecture)
+        elif not resuming:
+            saved.optimizer, saved.progress = {}, {}
+        self.saved = replace(saved, architecture=architecture, bart_model=opt["bart_model"])
+        saved.weights = {}
+        self.network = self.saved.build(opt["dropout"])
+        self.network.bart.checkpoint_activations = opt["checkpoint_activations"]
+        self.optimization: Optimization | None = None
+        self._pipeline: Pipeline | None = None
+        super().__init__(opt)
+        self._number_training_updates = self.saved.progress.get("updates", 0)
+
+        phrases = [phrase for _, same_size in self.beam_block_list.items() for phrase in same_size]
+        self.decoding = options.decoding(opt, tuple(map(tuple, phrases)))
+        self.retriever = Retriever(opt["knowledge_base"], opt["precision"], self.network.device)
+        self._precision(training=self.run.training)  # refuse a wrong one now, not at the first step
+
+    def _precision(self, *, training: bool) -> str:
+        device, width = self.network.device, self.network.bart.shape.d_model
+        return precision.resolve(self.opt["precision"], device, width, training=training)
+
+    def _get_init_model(self, opt: Opt, shared: object) -> tuple[None, bool]:
+        return None, False  # already loaded
+
+    def _should_initialize_optimizer(self) -> bool:
+        return False  # the first training step does
+
+    def _load_beam_block_list(self) -> Any:
+        path = self.opt["beam_block_list_filename"]
+        if path and not Path(path).is_file():
+            raise KgBartError(f"There is no file {path}. Check --beam-block-list-filename.")
+        blocked = super()._load_beam_block_list()
+        for line in Path(path).read_text().splitlines() if path else ():
+            for phrase in (line.strip(), line.strip().lower(), line.strip().title()):
+                if phrase:  # inside a sentence, BART's tokens carry the space before them
+                    blocked._add_literal(f" {phrase}")
+                    blocked._add_literal(f" {phrase}s")
+        return blocked
+
+    def build_dictionary(self) -> BartDictionary:
+        dictionary = BartDictionary(self.opt)
+        dictionary.vocabulary = self.network.vocabulary
+        return dictionary
+
+    def build_model(self) -> Objective:
+        return Objective(self.network, self.opt["max_knowledge"], self.opt["knowledge_top_k"])
+
+    def share(self) -> dict[str, Any]:
+        return {**super().share(), "core": self.core}
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """Built for the weights as they are now, and dropped by the next training step."""
+        core, opt = self.core, self.opt
+        if core._pipeline is None:
+            release = bool(opt.get("interactive_mode"))
+            engine = Engine(core.network, opt["precision"], opt["shortlist"], release=release)
+            core._pipeline = Pipeline(engine, opt["knowledge_top_k"], core.decoding)
+        return core._pipeline
+
+    # Messages in
+
+    def vectorize(self, obs: Message, history: messages.ChatHistory, **_: Any) -> Message:
+        if obs.is_padding():
+            return obs
+        self._set_label_vec(obs, False, True, self.label_truncate)
+        reply = obs.get("labels_choice", obs.get("eval_labels_choice"))
+        turn = Turn(history.utterances(), (), history.topic)
+        with report_briefly():
+            if obs.get("knowledge") is not None:
+                turn = replace(turn, pool=messages.parse_knowledge(obs["knowledge"]))
+            elif self.opt["knowledge_base"] or reply is None:  # the sample is for chat alone
+                turn = self.core.retriever.fill(turn, training="labels" in obs)
+        gold = messages.gold_passages(obs, turn.pool)
+        if "labels" in obs and not gold:
+            gold = (grounding.best_match(reply, turn.pool),)
+        obs.force_set("example", Example(turn, reply, gold))
+        context = self.core.network.context(turn)
+        obs.force_set("text_vec", torch.tensor(context.ids))
+        obs.force_set("context_original_length", len(context.ids) + context.dropped)
+        obs.force_set("context_truncate_rate", context.dropped > 0)
+        obs.force_set("context_truncated_length", context.dropped)
+        return obs
+
+    def batchify(self, obs_batch: list[Message], sort: bool = False) -> Batch:
+        batch = super().batchify(obs_batch, sort=False)
+        if batch.batchsize:
+            valid = [obs_batch[index] for index in batch.valid_indices]
+            batch.examples = [obs["example"] for obs in valid]
+            batch.candidates = [list(obs.get("label_candidates") or ()) for obs in valid]
+        return batch
+
+    def batch_act(self, observations: list[Message] | Batch) -> list[Message]:
+        if not isinstance(observations, Batch) and not any(map(self.is_valid, observations)):
+            return [Message(id=self.getID(), episode_done=False) for _ in observations]
+        with report_briefly():
+            return super().batch_act(observations)
+
+    def self_observe(self, self_message: Message) -> None:
+        super().self_observe(Message({"text": "", **self_message}))  # no text if generation is skipped
+
+    def _record(self, named: metrics.Metrics) -> None:
+        for name, values in named.items():
+            self.record_local_metric(name, values)
+
+    # Training
+
+    def train_step(self, batch: Batch) -> None:
+        if self.core is not self:
+            raise KgBartError("A copy of the agent cannot train. Train the agent that it came from.")
+        if self._pipeline is not None:
+            self._pipeline.engine.close()
+            self._pipeline = None
+        if self.optimization is None:
+            objective = getattr(self.model, "module", self.model)
+            objective.precision = self._precision(training=True)
+            self.optimization = Optimization(self, objective, self.saved)
+            self.scheduler = self.optimization.schedule
+        self.run.stepped()
+        self.optimization.step(batch)
+        self.saved.trained_on.update(map(metrics.turn_hash, batch.examples))
+
+    def compute_loss(self, batch: Batch, return_output: bool = False) -> Any:
+        losses = self.model(batch.examples)
+        self._record(metrics.reply_metrics(losses.replies, batch.examples))
+        self._record(metrics.recall_metrics(losses.gold_ranks.tolist()))
+        self.record_local_metric("know_loss", AverageMetric.many(losses.selection.tolist()))
+        return (losses.total, losses) if return_output else losses.total
+
+    def receive_metrics(self, metrics_dict: dict[str, Any]) -> None:
+        super().receive_metrics(metrics_dict)
+        self.run.validated(metrics_dict)
+
+    def save(self, path: str | None = None) -> None:
+        core, path = self.core, path or self.opt.get("model_file")
+        if not path:
+            return
+        with report_briefly():
+            path = core.run.destination(path)
+            saved = core.saved.holding(core.network)
+            saved.options = {name: self.opt[name] for name in options.TRAINING}
+            saved.options["task"] = task_name(self.opt)
+            saved.progress = {**saved.progress, "updates": core._number_training_updates}
+            if core.optimization is not None:
+                core.optimization.store(saved)
+            if not path.endswith(".checkpoint"):  # only a run that resumes needs the optimiser
+                saved.optimizer = {}
+            # ParlAI finds the agent by the first of these, and warns unless the second is there.
+            record = {"model": "kg_bart_agent", "bart_model": saved.public_name, **saved.options}
+            write_whole(f"{path}.opt", json.dumps(record | asdict(saved.architecture), indent=2).encode())
+            write_whole(f"{path}.dict", b"The tokenizer is inside the model file.\n")
+            saved.write(path)
+
+    def load(self, path: str) -> dict[str, Any]:
+        """Take the weights of a model with the same architecture. Nothing is unpickled."""
+        network = self.core.network
+        network.load_state_dict(network.state_dict() | Checkpoint.read(path).weights)
+        self.core._pipeline = None
+        return {}
+
+    # Evaluation and chat
+
+    @torch.inference_mode()
+    def eval_step(self, batch: Batch) -> Output:
+        examples, pipeline = batch.examples, self.pipeline
+        gold = [example.gold for example in examples] if self.opt["gold_knowledge"] else None
+        plan = pipeline.plan([example.turn for example in examples], gold)
+        output = Output(passages=[messages.as_dicts(row) for row in plan.passages])
+        if any(example.gold for example in examples):
+            self._record(metrics.selection_metrics(plan.rankings, examples))
+        if any(example.reply is not None for example in examples):
+            self._score_replies(plan, examples, output)
+        if self.rank_candidates:
+            ranked = [pipeline.rank(plan, row, texts) for row, texts in enumerate(batch.candidates)]
+            output.text_candidates = [list(scores) for scores in ranked]
+            output.cand_scores = [list(scores.values()) for scores in ranked]
+        if not self.skip_generation:
+            replies = pipeline.reply(plan, full_context=self.beam_block_full_context)
+            output.text = [reply.text for reply in replies]
+            output.citations = [messages.as_dicts(reply.citations) for reply in replies]
+            output.beam_texts = [list(reply.alternatives) for reply in replies]
+        return output
+
+    def _score_replies(self, plan: Plan, examples: list[Example], output: Output) -> None:
+        network = self.core.network
+        replies = [example.reply or "" for example in examples]
+        likelihood = network.likelihood(plan.memory, replies)
+        self._record(metrics.reply_metrics(likelihood, examples))
+        met = [int(metrics.turn_hash(example) in self.core.saved.trained_on) for example in examples]
+        cut = [[network.vocabulary.passage(p).dropped > 0 for p in row] for row in plan.passages]
+        self.record_local_metric("trained_on", AverageMetric.many(met))
+        self.record_local_metric("know_trunc", [AverageMetric(sum(row), len(row)) for row in cut])
+        if self.opt.get("verbose") or "token_losses" in self.opt.get("display_add_fields", ""):
+            labels = [network.vocabulary.reply(reply, self.label_truncate) for reply in replies]
+            output.token_losses = [
+                [(self.dict[token], loss) for token, loss in zip(label, losses, strict=False)]
+                for label, losses in zip(labels, likelihood.losses.tolist(), strict=True)
+            ]

@@ -1,0 +1,1 @@
+"""PyTorch: BART, the selector, search and checkpoints. Knows no ParlAI message, SQL or HTTP."""

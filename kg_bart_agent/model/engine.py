@@ -1,0 +1,134 @@
+"""Inference: rank a turn's candidates, recall the best, and score or write a reply.
+
+A passage's encoding does not depend on the chat, so it is cached: keys (small) for many passages
+and token states (large) for few. The caches belong to the engine, and training ends the engine.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+
+from kg_bart_agent.model import precision as precisions
+from kg_bart_agent.model.bart import Memory
+from kg_bart_agent.model.network import KgBart, Recalled
+from kg_bart_agent.model.search import Decoding, Hypothesis, Search
+from kg_bart_agent.model.tokens import Tokens
+from kg_bart_agent.values import Passage, Turn
+
+SHORTLIST = 16  # candidates that BART reads, when flow features can say which
+CACHED_KEYS = 8192  # passages
+CACHED_STATES = 16384  # tokens
+CHUNK_TOKENS = {"cpu": 512}  # encoded at once, to stay in the processor's cache
+GPU_CHUNK_TOKENS = 32768
+
+
+@dataclass(frozen=True)
+class Selection:
+    turn: Turn
+    context: Tensor  # [tokens, width]
+    ranking: list[Passage]  # every candidate, best first; each score is a log-probability
+
+
+class Engine:
+    def __init__(
+        self,
+        network: KgBart,
+        precision: str = "auto",
+        shortlist: int = SHORTLIST,
+        *,
+        release: bool = False,
+    ) -> None:
+        """A `shortlist` of 0 reads every candidate. `release` frees what only training needs."""
+        self.network = network.eval()
+        self.precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
+        self.shortlist = shortlist if network.flow is not None else 0
+        for layer in network.linear_layers():  # the output layer is also the embedding table
+            layer.pack(self.precision, release=release and layer is not network.bart.output)
+        self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
+        self.states: LRUCache[Passage, Tensor] = LRUCache(CACHED_STATES, getsizeof=len)
+
+    def close(self) -> None:
+        """Give the network back to training."""
+        for layer in self.network.linear_layers():
+            layer.kernel = None
+
+    def _encode(self, sequences: Sequence[Tokens]) -> Iterable[Tensor]:
+        limit = CHUNK_TOKENS.get(self.network.device.type, GPU_CHUNK_TOKENS)
+        chunk: list[Tokens] = []
+        size = 0
+        for sequence in sequences:
+            if chunk and size + len(sequence.ids) > limit:
+                yield from self.network.encode(chunk)
+                chunk, size = [], 0
+            chunk.append(sequence)
+            size += len(sequence.ids)
+        if chunk:
+            yield from self.network.encode(chunk)
+
+    def _read(
+        self,
+        passages: Iterable[Passage],
+        cache: LRUCache[Passage, Tensor],
+        contexts: Sequence[Tokens] = (),
+    ) -> tuple[dict[Passage, Tensor], list[Tensor]]:
+        """Each passage's entry in one of the caches, and the contexts' states, in one pass."""
+        wanted = dict.fromkeys(passages)
+        found = {passage: cache[passage] for passage in wanted if passage in cache}
+        missing = [passage for passage in wanted if passage not in found]
+        encoded = iter(self._encode([*map(self.network.vocabulary.passage, missing), *contexts]))
+        for passage, states in zip(missing, encoded, strict=False):
+            self.states[passage] = states.clone()
+            self.keys[passage] = self.network.keys([states])[0]
+            found[passage] = cache[passage]
+        return found, list(encoded)
+
+    @torch.inference_mode()
+    def select(self, turns: Sequence[Turn], top_k: int = 0) -> list[Selection]:
+        """Score every candidate: query . key + flow + whatever score the filter gave it."""
+        network = self.network
+        pools, priors, shortlists = [turn.candidates for turn in turns], [], []
+        for pool, flow in zip(pools, network.flow_scores(turns).cpu(), strict=True):
+            priors.append(flow[: len(pool)] + torch.tensor([passage.score for passage in pool]))
+            order = priors[-1].argsort(descending=True, stable=True).tolist()
+            shortlists.append(order[: max(self.shortlist, top_k)] if self.shortlist else order)
+        read = [[pool[i] for i in some] for pool, some in zip(pools, shortlists, strict=True)]
+        keys, contexts = self._read(
+            (passage for row in read for passage in row), self.keys, [*map(network.context, turns)]
+        )
+        selections = []
+        for row, query in enumerate(network.queries(contexts)):
+            products = (torch.stack([keys[passage] for passage in read[row]]) @ query).cpu()
+            scores = products.min().repeat(len(pools[row]))  # the unread stay below all the read
+            scores[shortlists[row]] = products
+            values, order = (scores + priors[row]).log_softmax(0).sort(descending=True, stable=True)
+            pairs = zip(order.tolist(), values.tolist(), strict=True)
+            ranking = [replace(pools[row][index], score=value) for index, value in pairs]
+            selections.append(Selection(turns[row], contexts[row], ranking))
+        return selections
+
+    @torch.inference_mode()
+    def recall(self, selections: Sequence[Selection], chosen: Sequence[Sequence[Passage]]) -> Memory:
+        """The memory of each turn's context and chosen passages."""
+        states, _ = self._read((passage for row in chosen for passage in row), self.states)
+        return self.network.memory(
+            [
+                Recalled(selection.context, [states[p] for p in row], [p.score for p in row])
+                for selection, row in zip(selections, chosen, strict=True)
+            ]
+        )
+
+    @torch.inference_mode()
+    def generate(
+        self,
+        memory: Memory,
+        chosen: Sequence[Sequence[Passage]],
+        decoding: Decoding,
+        contexts: Sequence[Sequence[int]],
+    ) -> list[list[Hypothesis]]:
+        """`contexts` holds the tokens whose n-grams `beam_context_block_ngram` bans."""
+        tokens = self.network.vocabulary.passage
+        sources = [[token for passage in row for token in tokens(passage).ids[1:]] for row in chosen]
+        return Search(self.network, decoding)(memory, contexts, sources)

@@ -1,0 +1,170 @@
+"""The model of "BART for Knowledge Grounded Conversations", sections 4.1 to 4.3, in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from kg_bart_agent.model.bart import Bart, Memory
+from kg_bart_agent.model.flow import FEATURES, flow_features
+from kg_bart_agent.model.layers import Linear, Packing, round_up
+from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
+from kg_bart_agent.values import Turn
+
+KEY_WIDTH = 512
+FLOW_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """What is built on BART, and how much it reads. With both additions off, it is the paper's."""
+
+    lora_rank: int = 0
+    flow_features: bool = False
+    ranked_memory: bool = False
+    text_truncate: int = 1024
+    label_truncate: int = 128
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """One turn's memory: the token states of its passages and context, and the passages' scores."""
+
+    context: Tensor  # [tokens, width]
+    passages: Sequence[Tensor]  # each [tokens, width]
+    scores: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """How well replies were predicted. Both are [replies, longest reply], with zeros as padding."""
+
+    losses: Tensor
+    correct: Tensor
+    lengths: list[int]
+
+
+class KgBart(nn.Module):
+    def __init__(self, bart: Bart, vocabulary: Vocabulary, architecture: Architecture) -> None:
+        super().__init__()
+        self.bart, self.vocabulary, self.architecture = bart, vocabulary, architecture
+        width = bart.shape.d_model
+        if architecture.lora_rank:
+            bart.requires_grad_(False)
+            for layer in self.linear_layers():
+                if layer is not bart.output:
+                    layer.adapt(architecture.lora_rank)
+        # The query and key tokens start as <s>, which opened every sequence in pre-training.
+        self.query_and_key = nn.Parameter(bart.output.weight.detach()[[vocabulary.start] * 2])
+        self.segments = nn.Parameter(torch.zeros(3, width))
+        self.query_projection = nn.Linear(width, KEY_WIDTH)
+        self.key_projection = nn.Linear(width, KEY_WIDTH)
+        self.flow = None
+        if architecture.flow_features:
+            self.flow = nn.Sequential(
+                nn.Linear(FEATURES, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False)
+            )
+
+    @property
+    def device(self) -> torch.device:
+        return self.segments.device
+
+    def linear_layers(self) -> list[Linear]:
+        return [module for module in self.bart.modules() if isinstance(module, Linear)]
+
+    # 4.1 Encoder
+
+    def context(self, turn: Turn) -> Tokens:
+        return self.vocabulary.context(turn, self.architecture.text_truncate)
+
+    def encode(self, sequences: Sequence[Tokens]) -> list[Tensor]:
+        """One encoder reads each context and each passage on its own: [tokens, width] for each."""
+        packing = Packing([len(sequence.ids) for sequence in sequences], self.device)
+        ids = packing.join([sequence.ids for sequence in sequences])
+        segments = packing.join([sequence.segments for sequence in sequences])
+        new = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token
+        embedded = torch.where(
+            new[:, None] < 0,
+            self.bart.embed(ids * (new < 0)),
+            F.embedding(new.clamp(min=0), self.query_and_key) * self.bart.scale,
+        )
+        embedded = embedded + F.embedding(segments, self.segments)
+        return packing.split(self.bart.encode(embedded, packing))
+
+    # 4.2 Knowledge selection. A passage's score is query . key, plus its flow score.
+
+    def queries(self, contexts: Sequence[Tensor]) -> Tensor:  # [contexts, KEY_WIDTH]
+        return self.query_projection(torch.stack([states[0] for states in contexts]))
+
+    def keys(self, passages: Sequence[Tensor]) -> Tensor:  # [passages, KEY_WIDTH]
+        return self.key_projection(torch.stack([states[0] for states in passages]))
+
+    def flow_scores(self, turns: Sequence[Turn]) -> Tensor:
+        """[turns, most candidates], with minus infinity as padding. All zero without the addition."""
+        sizes = [len(turn.candidates) for turn in turns]
+        if self.flow is None:
+            scores = torch.zeros(sum(sizes), device=self.device)
+        else:
+            features = np.concatenate([flow_features(turn) for turn in turns])
+            scores = self.flow(torch.from_numpy(features).to(self.device))[:, 0]
+        return pad_sequence(list(scores.split(sizes)), batch_first=True, padding_value=-torch.inf)
+
+    # 4.3 Decoder
+
+    def memory(self, turns: Sequence[Recalled]) -> Memory:
+        """Every token state of the passages, concatenated with the context's.
+
+        Attention ignores order. With `ranked_memory`, a passage is therefore dimmed by as much as
+        its score falls short of the best one's.
+        """
+        states, biases = [], []
+        for turn in turns:
+            parts = [*turn.passages, turn.context]
+            states.append(torch.cat(parts))
+            best = max(turn.scores, default=0.0)
+            shortfall = [(s - best) * self.architecture.ranked_memory for s in turn.scores]
+            bias = np.repeat(np.array([*shortfall, 0], np.float32), [len(part) for part in parts])
+            biases.append(torch.from_numpy(bias).to(self.device))
+        return self.bart.project(states, biases)
+
+    def decode(
+        self,
+        tokens: Tensor,  # [batch, new tokens]
+        positions: Tensor,
+        visible: Tensor,
+        memory: Memory,
+        past: Sequence[Tensor] | None = None,
+    ) -> Tensor:
+        """The decoder writes the wizard's next line, so it reads the wizard's segment."""
+        embedded = self.bart.embed(tokens) + self.segments[WIZARD]
+        return self.bart.decode(embedded, positions, visible, memory, past)
+
+    def likelihood(self, memory: Memory, replies: Sequence[str]) -> Likelihood:
+        """Read `</s> <s> reply` and predict `reply </s>`. The `<s>` is given, so it is not scored."""
+        words = self.vocabulary
+        labels = [words.reply(reply, self.architecture.label_truncate) for reply in replies]
+        lengths = [len(label) for label in labels]
+        longest = max(lengths)
+        rows = [[words.end, words.start, *ids, *[0] * (longest - len(ids))] for ids in labels]
+        tokens = torch.tensor(rows, device=self.device)
+        positions = torch.arange(longest + 1, device=self.device)
+        causal = positions[None, :, None] >= positions
+        states = self.decode(tokens[:, :-1], positions, causal, memory)[:, 1:].flatten(0, 1)
+
+        real = [row * longest + at for row, length in enumerate(lengths) for at in range(length)]
+        filler = [0] * (round_up(len(real), 8) - len(real))
+        index = torch.tensor(real + filler, device=self.device)
+        logits = self.bart.output(states[index])[: len(real)].float()  # the widest product by far
+        index = index[: len(real)]
+        targets = tokens[:, 2:].flatten()[index]
+        losses = F.cross_entropy(logits, targets, reduction="none")
+        blank = losses.new_zeros(len(labels) * longest)
+        return Likelihood(
+            blank.scatter(0, index, losses).view(-1, longest),
+            blank.scatter(0, index, (logits.argmax(-1) == targets).float()).view(-1, longest),
+            lengths,
+        )

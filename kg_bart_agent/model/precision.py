@@ -1,0 +1,97 @@
+"""Matrix products at the precision that the hardware does best.
+
+On x86, oneDNN is called directly: PyTorch's default routes fp32 to MKL, which runs at less than
+half speed on AMD processors, and it packs the weights again on every call.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from kg_bart_agent.errors import KgBartError
+
+Kernel = Callable[[Tensor], Tensor]
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+NARROW = 256  # below this model width, converting the inputs costs more than a product saves
+
+
+@cache
+def _cpu_has(*features: str) -> bool:
+    return any(torch.cpu.get_capabilities().get(name) for name in features)
+
+
+def _onednn(device: torch.device) -> bool:
+    return device.type == "cpu" and _cpu_has("avx2") and torch.backends.mkldnn.is_available()
+
+
+def _fast_int8() -> bool:
+    return _cpu_has("avx512_vnni", "avx_vnni")
+
+
+def _fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return _cpu_has("avx512_bf16", "amx_bf16")
+
+
+def resolve(precision: str, device: torch.device, width: int, *, training: bool = False) -> str:
+    """Turn `auto` into what this device runs fastest, and refuse what it cannot run."""
+    if precision not in PRECISIONS:
+        raise KgBartError(f"Unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}.")
+    int8 = _onednn(device) and not training
+    if precision == "int8" and not int8:
+        raise KgBartError("int8 is for inference on an x86 CPU. Use --precision auto.")
+    if precision != "auto":
+        return precision
+    if width < NARROW:
+        return "fp32"
+    if int8 and _fast_int8():
+        return "int8"
+    return "bf16" if _fast_bf16(device) else "fp32"
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`, with gradients, by the quickest route."""
+    if x.size(-1) >= NARROW and _onednn(x.device) and not torch.is_autocast_enabled("cpu"):
+        return torch.ops.aten.mkldnn_linear(x.to_mkldnn(), weight, bias).to_dense()
+    return F.linear(x, weight, bias)
+
+
+def pack(weight: Tensor, bias: Tensor, precision: str) -> Kernel:
+    """A layer for inference alone, with its own copy of the weights in the layout that it reads."""
+    if precision == "int8":
+        return _pack_int8(weight, bias)
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    weight, bias = weight.to(dtype), bias.to(dtype)
+    if not _onednn(weight.device) or (precision == "bf16" and not _fast_bf16(weight.device)):
+        return lambda x: F.linear(x.to(dtype), weight, bias)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
+    product = torch.ops.mkldnn._linear_pointwise.default
+    return lambda x: product(x.to(dtype), packed, bias, "none", [], "")
+
+
+def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
+    """One scale for each output and one for each token, so no token depends on its batch."""
+    # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
+    levels = 127 if _fast_int8() else 63
+    step = (torch.maximum(weight.amax(1), -weight.amin(1)) / levels).clamp_(min=1e-12)
+    blocks = zip(weight.split(4096), step[:, None].split(4096), strict=True)
+    packed = torch.ops.onednn.qlinear_prepack(
+        torch.cat([(rows / size).round_().to(torch.int8) for rows, size in blocks]), None
+    )
+    scales, zeros, bias = step / 127, torch.zeros_like(step, dtype=torch.long), bias.clone()
+    product = torch.ops.onednn.qlinear_pointwise.default
+    middle, top = torch.tensor(128.5), torch.tensor(127.0)
+
+    def kernel(x: Tensor) -> Tensor:
+        peak = x.abs().amax(-1, keepdim=True).clamp_min_(1e-12)
+        unsigned = torch.addcmul(middle, x, top / peak).to(torch.uint8)
+        y = product(
+            unsigned, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(bias, y, peak, out=y)
+
+    return kernel

@@ -1,0 +1,123 @@
+"""Public weights, configs and tokenizers, from the Hugging Face hub or a folder.
+
+`transformers` takes seconds to import, so it is imported only where it is needed: to start a new
+model, or to read weights that are not one safetensors file.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+
+import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.model.bart import BartShape
+
+# Our name for each part of a layer, and Hugging Face's. Several names are stacked into one matrix.
+_PARTS = {
+    "qkv": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    "out": ["self_attn.out_proj"],
+    "norm": ["self_attn_layer_norm"],
+    "fc1": ["fc1"],
+    "fc2": ["fc2"],
+    "final_norm": ["final_layer_norm"],
+}
+_DECODER_PARTS = _PARTS | {
+    "cross_q": ["encoder_attn.q_proj"],
+    "cross_kv": ["encoder_attn.k_proj", "encoder_attn.v_proj"],
+    "cross_out": ["encoder_attn.out_proj"],
+    "cross_norm": ["encoder_attn_layer_norm"],
+}
+
+
+@contextmanager
+def reading(name: str, option: str) -> Iterator[None]:
+    """Turn a failed download or a damaged file into one short error."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, SafetensorError, EntryNotFoundError) as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0][:200]
+        raise KgBartError(
+            f"Cannot load {name!r} ({cause}). Check the name and your connection to "
+            f"huggingface.co, or give {option} a folder that holds the model."
+        ) from error
+
+
+def fetch(name: str, filename: str) -> str:
+    """A model's file. One that was downloaded before is used without asking the hub."""
+    if Path(name).is_dir():
+        return str(Path(name, filename))
+    cached = try_to_load_from_cache(name, filename)
+    return cached if isinstance(cached, str) else hf_hub_download(name, filename)
+
+
+def read_weights(name: str) -> dict[str, Tensor]:
+    # Not mapped into memory, so that each matrix is really freed once it has been packed.
+    return load_file(fetch(name, "model.safetensors"), backend="pread")
+
+
+def rename(
+    weights: dict[str, Tensor], theirs: str, ours: str, parts: Mapping[str, list[str]]
+) -> dict[str, Tensor]:
+    """Take one layer's weights out, under our names."""
+    renamed = {}
+    for part, names in parts.items():
+        for kind in ("weight", "bias"):
+            found = [weights.pop(f"{theirs}{name}.{kind}") for name in names]
+            renamed[f"{ours}{part}.{kind}"] = torch.cat(found) if len(found) > 1 else found[0]
+    return renamed
+
+
+def rename_bart(weights: dict[str, Tensor], shape: BartShape) -> dict[str, Tensor]:
+    """Empty a Hugging Face state dict into one for our `Bart`."""
+    for name in list(weights):
+        weights[name.removeprefix("model.")] = weights.pop(name).float()
+    tied = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
+    renamed = {
+        "output.weight": weights[next((name for name in tied if name in weights), tied[0])],
+        "output.bias": weights.get("final_logits_bias", torch.zeros(1, shape.vocab_size))[0],
+    }
+    for stack, depth, parts in (
+        ("encoder.", shape.encoder_layers, _PARTS),
+        ("decoder.", shape.decoder_layers, _DECODER_PARTS),
+    ):
+        renamed[f"{stack}positions"] = weights[f"{stack}embed_positions.weight"]
+        renamed |= rename(weights, stack, stack, {"norm": ["layernorm_embedding"]})
+        for layer in (f"{stack}layers.{index}." for index in range(depth)):
+            renamed |= rename(weights, layer, layer, parts)
+    return renamed
+
+
+def bart_weights(name: str, shape: BartShape) -> dict[str, Tensor]:
+    with reading(name, "--bart-model"):
+        try:
+            weights = read_weights(name)
+        except RemoteEntryNotFoundError if not Path(name).is_dir() else FileNotFoundError:
+            from transformers import BartForConditionalGeneration
+
+            weights = dict(BartForConditionalGeneration.from_pretrained(name).state_dict())
+    try:
+        return rename_bart(weights, shape)
+    except KeyError as error:
+        raise KgBartError(
+            f"{name!r} holds the wrong base weights: it has no {error}. Check --bart-model."
+        ) from error
+
+
+def bart_shape_and_tokenizer(name: str) -> tuple[BartShape, str]:
+    """The shape of a BART, and its tokenizer as JSON."""
+    with reading(name, "--bart-model"):
+        path = fetch(name, "config.json")
+        from transformers import AutoTokenizer, BartConfig
+
+        config = BartConfig.from_json_file(path)
+        if config.model_type != "bart" or config.activation_function != "gelu":
+            raise KgBartError(f"{name!r} is not a BART. Try --bart-model facebook/bart-base.")
+        tokenizer = AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str()
+    return BartShape(**{f.name: getattr(config, f.name) for f in fields(BartShape)}), tokenizer

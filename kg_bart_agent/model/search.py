@@ -1,0 +1,249 @@
+"""Batched search, with the meaning that ParlAI gives to each decoding option.
+
+Beams are never copied or reordered. Every token that a turn's beams produce stays where it was
+written, and each beam keeps a mask of its own ancestors. The same mask lets one step verify a
+draft of several tokens, which gives greedy search's result in fewer passes over the weights.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.model.bart import Memory
+from kg_bart_agent.model.network import KgBart
+
+METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
+DRAFT = 7  # tokens; reading the weights takes so long that a few more rows cost little
+_BLANK = -1  # pads a row of tokens, and matches none
+_BLOCK = 64  # scores in each block of a two-stage top-k
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Named after ParlAI's options. Nothing is inherited from a hub config."""
+
+    inference: str = "greedy"
+    beam_size: int = 1
+    beam_min_length: int = 1
+    beam_length_penalty: float = 0.65
+    beam_block_ngram: int = 3
+    beam_context_block_ngram: int = -1
+    beam_delay: int = 30
+    temperature: float = 1.0
+    topk: int = 10
+    topp: float = 0.9
+    max_length: int = 128
+    block_list: tuple[tuple[int, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        for wrong, cure in (
+            (self.inference not in METHODS, f"--inference must be one of {', '.join(METHODS)}"),
+            (self.beam_size < 1, "--beam-size must be 1 or more"),
+            (
+                self.inference == "greedy" and self.beam_size > 1,
+                "--inference greedy has one beam: use --inference beam, or --beam-size 1",
+            ),
+            (not self.temperature > 0, "--temperature must be above 0"),
+            (self.topk < 1, "--topk must be 1 or more"),
+            (not 0 < self.topp <= 1, "--topp must be above 0 and at most 1"),
+        ):
+            if wrong:
+                raise KgBartError(f"{cure}.")
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without the closing </s>
+    score: float
+
+
+class Search:
+    def __init__(self, network: KgBart, decoding: Decoding) -> None:
+        self.network, self.options, self.device = network, decoding, network.device
+        self.end = network.vocabulary.end
+        self.opening = [self.end, network.vocabulary.start]
+        self.limit = min(decoding.max_length, network.vocabulary.positions - 1)
+        # Asking a GPU which turns are done stalls it, so that is done only now and then.
+        self.check_every = 1 if self.device.type == "cpu" else 8
+        by_size = defaultdict(list)
+        for phrase in decoding.block_list:
+            by_size[len(phrase)].append(phrase)
+        self.banned = [self._tensor(phrases)[None] for size, phrases in by_size.items() if size]
+
+    def __call__(
+        self, memory: Memory, contexts: Sequence[Sequence[int]], sources: Sequence[Sequence[int]]
+    ) -> list[list[Hypothesis]]:
+        """Each turn's hypotheses, best first. Drafts are copied from its `sources`."""
+        rows = [torch.tensor(context, dtype=torch.long) for context in contexts]
+        context = pad_sequence(rows, batch_first=True, padding_value=_BLANK).to(self.device)
+        if self.options.inference == "greedy" and len(contexts) == 1:
+            return [[self._draft_and_verify(memory, context, sources[0])]]
+        return self._beams(memory, context)
+
+    def _tensor(self, values: Sequence[object]) -> Tensor:
+        return torch.tensor(values, device=self.device)
+
+    def _logprobs(self, states: Tensor, said: Tensor, context: Tensor) -> Tensor:
+        """[rows, vocabulary], with minus infinity for each token that may not follow `said`."""
+        options = self.options
+        logits = self.network.bart.output(states)
+        if options.temperature != 1:
+            logits = logits.float() / options.temperature
+        logprobs = logits.log_softmax(-1, dtype=torch.float32)
+        if said.size(1) - DRAFT < options.beam_min_length:
+            too_short = (said != _BLANK).sum(1) < options.beam_min_length
+            logprobs[:, self.end].masked_fill_(too_short, -torch.inf)
+        banned = list(self.banned)
+        if 0 < options.beam_block_ngram <= said.size(1):
+            banned.append(said.unfold(1, options.beam_block_ngram, 1))
+        if 0 < options.beam_context_block_ngram <= context.size(1):
+            own = context.repeat_interleave(len(said) // len(context), dim=0)
+            banned.append(own.unfold(1, options.beam_context_block_ngram, 1))
+        for grams in banned:  # [rows or 1, n-grams, n]
+            start = said.size(1) - grams.size(2) + 1
+            if start >= 0:
+                hit = (grams[..., :-1] == said[:, None, start:]).all(-1) & (grams != _BLANK).all(-1)
+                last = grams[..., -1].clamp(min=0).expand_as(hit)
+                logprobs.scatter_add_(1, last, torch.where(hit, -torch.inf, 0.0))
+        return logprobs
+
+    def _rescored(self, tokens: list[int], score: float) -> Hypothesis:
+        """ParlAI's length penalty, which counts the start and the end token."""
+        return Hypothesis(tokens, score / ((len(tokens) + 3) / 6) ** self.options.beam_length_penalty)
+
+    def _draft_and_verify(self, memory: Memory, context: Tensor, source: Sequence[int]) -> Hypothesis:
+        past = memory.empty_past(self.limit + 1)
+        positions = torch.arange(self.limit + 1, device=self.device)
+        causal = positions[None, :, None] >= positions
+        said: list[int] = []
+        score, unread = 0.0, self.opening
+        while True:
+            draft = _draft(said, source)[: self.limit - len(said) - 1]
+            stop = len(self.opening) + len(said) + len(draft)
+            start = stop - len(unread) - len(draft)
+            tokens, visible = self._tensor([unread + draft]), causal[:, start:stop, :stop]
+            states = self.network.decode(tokens, positions[start:stop], visible, memory, past)
+            # Row i is what has been said if the draft's first i tokens stand.
+            line = self._tensor([_BLANK] * (len(draft) + 1) + said + draft)
+            prefixes = line.unfold(0, len(line) - len(draft), 1)
+            values, best = _top(self._logprobs(states[0, len(unread) - 1 :], prefixes, context), 1)
+            checked = zip(best[:, 0].tolist(), values[:, 0].tolist(), [*draft, None], strict=True)
+            for token, value, guess in checked:
+                score += value
+                if token == self.end or len(said) + 1 == self.limit:
+                    return self._rescored(said, score)
+                said.append(token)
+                if token != guess:
+                    break
+            unread = said[-1:]
+
+    def _choose(self, logprobs: Tensor, scores: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Each new beam's parent, token and score, all [batch, beams]."""
+        options, (batch, beams) = self.options, scores.shape
+        method = options.inference
+        if method.startswith("delayed") and step >= options.beam_delay:
+            method = "beam"
+        if method in ("greedy", "beam"):
+            values, tokens = _top(logprobs, beams)
+            totals = values.view(batch, beams, -1) + scores[..., None]
+            if step == 0:
+                totals = totals[:, :1]  # the beams are still all the same
+            scores, best = totals.flatten(1).topk(beams)
+            return best // values.size(1), tokens.view(batch, -1).gather(1, best), scores
+        if "nucleus" in method:
+            probabilities, tokens = logprobs.softmax(-1).sort(descending=True)
+            probabilities *= probabilities.cumsum(-1) - probabilities < options.topp
+            values = (probabilities / probabilities.sum(-1, keepdim=True)).log()
+        else:
+            values, tokens = _top(logprobs, options.topk)
+        pick = torch.multinomial(values.softmax(-1), 1)
+        parents = torch.arange(beams, device=self.device).expand(batch, -1)
+        tokens, values = (found.gather(1, pick).view(batch, beams) for found in (tokens, values))
+        return parents, tokens, scores + values
+
+    def _beams(self, memory: Memory, context: Tensor) -> list[list[Hypothesis]]:
+        batch, beams, device = len(context), self.options.beam_size, self.device
+        past = memory.empty_past(len(self.opening) + self.limit * beams)
+        positions = torch.arange(self.limit + 2, device=device)
+        causal = positions[None, :2, None] >= positions[:2]
+        opening = self._tensor([self.opening] * batch)
+        states = self.network.decode(opening, positions[:2], causal, memory, past)
+        states = states[:, 1:].expand(-1, beams, -1)
+
+        turns = torch.arange(batch, device=device)  # those that are still being decoded
+        said = opening.new_empty(batch, beams, 0)
+        visible = causal.new_ones(batch, beams, 2)
+        itself = torch.eye(beams, dtype=torch.bool, device=device)
+        scores = torch.zeros(batch, beams, device=device)
+        count, top_ended = torch.zeros_like(turns), torch.zeros_like(turns, dtype=torch.bool)
+        endings = []
+        for step in range(self.limit):
+            logprobs = self._logprobs(states.flatten(0, 1), said.flatten(0, 1), context)
+            parents, tokens, scores = self._choose(logprobs, scores, step)
+            rows = torch.arange(len(turns), device=device)[:, None]
+            said, visible = said[rows, parents], visible[rows, parents]
+            # As in ParlAI, a turn is done once its top beam has ended, and `beams` have in all.
+            done = top_ended & (count >= beams)
+            ended = (tokens == self.end) & scores.isfinite() & ~done[:, None]
+            count, top_ended = count + ended.sum(1), top_ended | (tokens[:, 0] == self.end)
+            if step == self.limit - 1:
+                ended[:, 0] |= count == 0
+            endings.append((turns, said, scores, ended))
+            said = torch.cat([said, tokens[..., None]], dim=2)
+            scores = scores.masked_fill(tokens == self.end, -torch.inf)
+
+            if step % self.check_every == 0:
+                keep = (~top_ended | (count < beams)).nonzero()[:, 0]
+                if len(keep) == 0:
+                    break
+                if len(keep) <= 0.75 * len(turns):  # enough are done to pay for the copy
+                    memory, old, used = memory.select(keep), past, visible.size(2)
+                    past = memory.empty_past(old[0].size(3))
+                    for new_layer, old_layer in zip(past, old, strict=True):
+                        new_layer[:, :, :, :used] = old_layer[:, keep, :, :used]
+                    state = (turns, said, visible, scores, count, top_ended, context)
+                    turns, said, visible, scores, count, top_ended, context = (t[keep] for t in state)
+            if step < self.limit - 1:
+                visible = torch.cat([visible, itself.expand(len(turns), -1, -1)], dim=2)
+                position = positions[step + 2 : step + 3]
+                states = self.network.decode(said[..., -1], position, visible, memory, past)
+
+        found: list[list[Hypothesis]] = [[] for _ in range(batch)]
+        for turns, said, scores, ended in endings:
+            owners = turns[ended.nonzero()[:, 0]].tolist()
+            for turn, ids, score in zip(owners, said[ended].tolist(), scores[ended].tolist(), strict=True):
+                found[turn].append(self._rescored(ids, score))
+        return [sorted(hypotheses, key=lambda h: -h.score) for hypotheses in found]
+
+
+def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk` along each row. The best k lie in the k best blocks, and `amax` is far quicker."""
+    size = scores.size(1)
+    if size < 4 * k * _BLOCK:
+        values, columns = scores.topk(min(k, size))
+        return values, columns
+    whole = size - size % _BLOCK
+    blocks = scores[:, :whole].unflatten(1, (-1, _BLOCK)).amax(-1).topk(k).indices
+    columns = (blocks[..., None] * _BLOCK + torch.arange(_BLOCK, device=scores.device)).flatten(1)
+    rest = torch.arange(whole, size, device=scores.device).expand(len(scores), -1)
+    columns = torch.cat([columns, rest], dim=1)
+    values, best = scores.gather(1, columns).topk(k)
+    return values, columns.gather(1, best)
+
+
+def _draft(said: Sequence[int], source: Sequence[int]) -> list[int]:
+    """What follows in the source, where it best matches the end of what has been said."""
+    best, longest = 0, 0
+    for index, token in enumerate(source if said else (), start=1):
+        if token == said[-1]:
+            run = 1
+            while run < min(index, len(said), 4) and source[index - run - 1] == said[-run - 1]:
+                run += 1
+            if run > longest:
+                best, longest = index, run
+    return list(source[best : best + DRAFT]) if longest else []

@@ -1,0 +1,65 @@
+"""Contexts, passages and replies as tokens."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tokenizers import Tokenizer
+
+from kg_bart_agent.model.bart import BartShape
+from kg_bart_agent.values import Passage, Turn
+
+WIZARD, APPRENTICE, KNOWLEDGE = range(3)  # the segments
+PASSAGE_LIMIT = 128  # tokens
+_LONGEST_TEXT = 20_000  # characters; far more than 1,024 tokens, so the rest is never read
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: tuple[int, ...]
+    segments: tuple[int, ...]
+    dropped: int = 0  # how many were cut to fit
+
+
+class Vocabulary:
+    """BART's tokenizer, and after its last token the query and the key. No text can spell them."""
+
+    def __init__(self, tokenizer_json: str, shape: BartShape) -> None:
+        self.json = tokenizer_json
+        self.tokenizer = Tokenizer.from_str(tokenizer_json)
+        self.tokenizer.encode_special_tokens = True  # a typed "</s>" is four characters of text
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+        self.start, self.end = shape.bos_token_id, shape.eos_token_id
+        self.query, self.key = shape.vocab_size, shape.vocab_size + 1
+        self.positions = shape.max_position_embeddings
+        self.encode = lru_cache(maxsize=8192)(self._encode)
+
+    def _encode(self, text: str) -> tuple[int, ...]:
+        text = text.encode(errors="replace").decode()  # a terminal can deliver lone surrogates
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def decode(self, ids: list[int]) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=True).strip()
+
+    def context(self, turn: Turn, limit: int) -> Tokens:
+        """`<query> topic </s> line </s> line </s>`; the oldest tokens go first, never the query."""
+        lines = [(turn.topic, False)] if turn.topic else []
+        ids: list[int] = []
+        segments: list[int] = []
+        for text, wizard in [*lines, *turn.history]:
+            line = (*self.encode(" " + text[-_LONGEST_TEXT:]), self.end)
+            ids += line
+            segments += [WIZARD if wizard else APPRENTICE] * len(line)
+        dropped = max(0, len(ids) + 1 - min(limit, self.positions))
+        return Tokens((self.query, *ids[dropped:]), (WIZARD, *segments[dropped:]), dropped)
+
+    def passage(self, passage: Passage) -> Tokens:
+        """`<key> title / sentence </s>`"""
+        text = self.encode(f" {passage.title[:200]} / {passage.text[:_LONGEST_TEXT]}")
+        kept = text[: min(PASSAGE_LIMIT, self.positions) - 2]
+        ids = (self.key, *kept, self.end)
+        return Tokens(ids, (KNOWLEDGE,) * len(ids), len(text) - len(kept))
+
+    def reply(self, text: str, limit: int) -> tuple[int, ...]:
+        """The tokens to predict, `reply </s>`, which follow the decoder's `</s> <s>`."""
+        return (*self.encode(text[:_LONGEST_TEXT]), self.end)[: min(limit, self.positions - 1)]

@@ -1,0 +1,32 @@
+"""BART's vocabulary, behind as much of ParlAI's dictionary as its agents and scripts use."""
+
+from collections.abc import Iterable
+
+from parlai.core.dict import DictionaryAgent
+from parlai.core.opt import Opt
+
+from kg_bart_agent.model.tokens import Vocabulary
+
+
+class BartDictionary(DictionaryAgent):
+    null_token, start_token, end_token, unk_token = "<pad>", "<s>", "</s>", "<unk>"
+    vocabulary: Vocabulary  # set by the agent: `train_model` makes a dictionary before any model
+
+    def __init__(self, opt: Opt, shared: object = None) -> None:
+        self.opt = opt
+
+    def is_prebuilt(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return self.vocabulary.key + 1
+
+    def __getitem__(self, key: int | str) -> int | str | None:
+        tokenizer = self.vocabulary.tokenizer
+        return tokenizer.token_to_id(key) if isinstance(key, str) else tokenizer.id_to_token(key)
+
+    def txt2vec(self, text: str, vec_type: type = list) -> list[int]:
+        return list(self.vocabulary.encode(text))
+
+    def vec2txt(self, vector: Iterable[int], delimiter: str = " ") -> str:
+        return self.vocabulary.decode([int(token) for token in vector])

@@ -1,0 +1,190 @@
+"""The agent's options, the recipes, and defaults that make ParlAI's plain commands work.
+
+An option that a recipe decides defaults to None, and is resolved afterwards, from the first of:
+the command line, the saved model, the recipe.
+"""
+
+import math
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from parlai.core.opt import Opt
+from parlai.core.params import ParlaiParser
+
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.model.engine import SHORTLIST
+from kg_bart_agent.model.network import Architecture
+from kg_bart_agent.model.precision import PRECISIONS
+from kg_bart_agent.model.search import Decoding
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "paper": {
+        "bart_model": "facebook/bart-large",
+        "lora_rank": 0,
+        "flow_features": False,
+        "ranked_memory": False,
+        "text_truncate": 1024,
+        "label_truncate": 128,
+        "max_knowledge": 40,
+        "dropout": None,
+        "learningrate": 1e-5,
+        "warmup_updates": 1000,
+        "lr_scheduler": "none",
+    },
+    "fast": {
+        "bart_model": "facebook/bart-base",
+        "lora_rank": 8,
+        "flow_features": True,
+        "ranked_memory": True,
+        "text_truncate": 128,
+        "label_truncate": 128,
+        "max_knowledge": 8,
+        "dropout": 0.0,
+        "learningrate": 1e-3,
+        "warmup_updates": 100,
+        "lr_scheduler": "invsqrt",
+    },
+}
+FULL_RATE = 5e-5  # the fast recipe's learning rate when it trains all of BART
+EPOCHS = 3
+MODEL_FILE = "models/kg_bart/model"
+# Beside the architecture, all that a model remembers of its options. None is a path or a run's mode.
+TRAINING = ("recipe", "max_knowledge", "dropout", "learningrate", "warmup_updates", "lr_scheduler")
+_FIXED = ("lora_rank", "flow_features", "ranked_memory")
+_AT_LEAST = {
+    "knowledge_top_k": 0,
+    "lora_rank": 0,
+    "shortlist": 0,
+    "max_knowledge": 2,
+    "text_truncate": 2,
+    "label_truncate": 1,
+}
+# ParlAI's options that cannot apply here, each with what to do instead.
+_UNSUPPORTED = {
+    "fp16": "use --precision bf16, which keeps fp32 master weights",
+    "person_tokens": "segment embeddings already tell the speakers apart",
+    "history_reversed": "the query token must open the context",
+    "special_tok_lst": "the vocabulary is BART's own",
+    "compute_tokenized_bleu": "use --metrics bleu",
+}
+
+
+def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
+    group = parser.add_argument_group("kg_bart_agent")
+    add = group.add_argument
+    add("--recipe", choices=list(RECIPES), help="a set of defaults: fast (the default) or paper")
+    add("--bart-model", help="a BART on the Hugging Face hub, or a folder that holds one")
+    add("--lora-rank", type=int, help="train adapters of this rank; 0 trains all of BART")
+    add("--flow-features", type="bool", help="add a dialogue flow score to query . key")
+    add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
+    add("--max-knowledge", type=int, help="candidates drawn for each training turn")
+    add("--dropout", type=float, help="replaces the dropout rates of BART's config")
+    add("--knowledge-top-k", type=int, default=5, help="passages in the decoder's memory")
+    add("--gold-knowledge", type="bool", default=False, help="evaluate with the gold passage")
+    add("--knowledge-base", help="a file made by `kg-bart index`, for turns with no `knowledge`")
+    add("--precision", choices=PRECISIONS, default="auto", help="auto asks the hardware")
+    add(
+        "--shortlist",
+        type=int,
+        default=SHORTLIST,
+        help="with flow features, how many candidates BART reads in evaluation; 0 for all",
+    )
+    add(
+        "--checkpoint-activations",
+        type="bool",
+        default=False,
+        help="recompute the encoder's activations in the backward pass, to save memory",
+    )
+    parser.set_defaults(
+        **dict.fromkeys(RECIPES["fast"]),
+        inference=None,
+        beam_block_ngram=Decoding.beam_block_ngram,
+        optimizer="adamw",
+        gradient_clip=1.0,
+        include_knowledge_separator=True,
+        add_missing_turns="train",
+    )
+    parser.set_defaults(**_script_defaults(partial_opt))
+
+
+def is_training_script(opt: Opt) -> bool:
+    """`datatype` cannot tell: it is 'train' under `parlai eval_model` too."""
+    return "num_epochs" in opt
+
+
+def _script_defaults(partial: Opt) -> dict[str, Any]:
+    if "report_filename" in partial:  # eval_model
+        return {"batchsize": 16}
+    if partial.get("task") == "interactive":
+        return {"task": "kg_bart_chat", "loglevel": "warn"}
+    if not is_training_script(partial):
+        return {}
+    metric = partial["validation_metric"].replace("accuracy", "ppl")
+    defaults = {
+        "model_file": str(Path(MODEL_FILE).absolute()),
+        "batchsize": 8,
+        "validation_metric": "ppl",
+        "validation_metric_mode": "min" if metric.endswith(("ppl", "loss")) else "max",
+        "save_after_valid": True,
+        "save_every_n_secs": 300,
+    }
+    # The loop does not validate when it reaches its limit, and it keeps only validated weights. So
+    # the last validation is timed to come just before. A short run keeps its last weights instead.
+    limits = (
+        (partial["num_epochs"], "epochs", 0.5),
+        (partial["max_train_steps"], "steps", 500),
+        (partial["max_train_time"], "secs", 900),
+    )
+    limit, unit, usual = next((given for given in limits if given[0] > 0), (EPOCHS, "epochs", 0.5))
+    if unit == "epochs":
+        defaults["num_epochs"] = limit
+    if limit > usual and all(partial[f"validation_every_n_{unit}"] <= 0 for _, unit, _ in limits):
+        interval = limit / math.ceil(limit / usual) * (0.85 if unit == "secs" else 0.99)
+        defaults[f"validation_every_n_{unit}"] = int(interval) if unit == "steps" else interval
+    return defaults
+
+
+def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architecture:
+    """Fill in, in place, every option that is still None, and check them all."""
+    inherited: dict[str, Any] = {}
+    if saved is not None:
+        inherited = {"recipe": saved.options["recipe"], "bart_model": saved.bart_model}
+        inherited |= asdict(saved.architecture) | (saved.options if resuming else {})
+        for name in (*_FIXED, "recipe") if resuming else _FIXED:
+            if opt[name] not in (None, inherited[name]):
+                raise KgBartError(
+                    f"The saved model has {_flag(name)} {inherited[name]}, not {opt[name]}. "
+                    "Leave the option out, or train a new model with another -mf."
+                )
+    if opt["truncate"] > 0:
+        inherited |= dict.fromkeys(("text_truncate", "label_truncate"), opt["truncate"])
+    recipe = opt["recipe"] or inherited.get("recipe", "fast")
+    defaults = {"recipe": recipe, **RECIPES[recipe]}
+    if recipe == "fast" and 0 in (opt["lora_rank"], inherited.get("lora_rank")):
+        defaults["learningrate"] = FULL_RATE
+    defaults["inference"] = "beam" if opt["beam_size"] > 1 else "greedy"
+    opt.update({name: value for name, value in (defaults | inherited).items() if opt.get(name) is None})
+    opt.update({name: 1024 for name in ("text_truncate", "label_truncate") if opt[name] == -1})
+
+    for name, least in _AT_LEAST.items():
+        if opt[name] < least:
+            raise KgBartError(f"{_flag(name)} must be {least} or more, not {opt[name]}.")
+    if not 0 <= (opt["dropout"] or 0) < 1:
+        raise KgBartError(f"--dropout must be from 0 to below 1, not {opt['dropout']}.")
+    for name, cure in _UNSUPPORTED.items():
+        if opt.get(name):
+            raise KgBartError(f"{_flag(name)} does not apply to kg_bart_agent: {cure}.")
+    if Path(opt["bart_model"]).is_dir():
+        opt["bart_model"] = str(Path(opt["bart_model"]).absolute())
+    return Architecture(**{field.name: opt[field.name] for field in fields(Architecture)})
+
+
+def decoding(opt: Opt, block_list: tuple[tuple[int, ...], ...]) -> Decoding:
+    given = {field.name: opt[field.name] for field in fields(Decoding) if field.name in opt}
+    return Decoding(**given, max_length=opt["label_truncate"], block_list=block_list)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,66 @@
+"""The values that travel between the stages: Turn -> filter -> encode -> select -> decode -> Reply."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """One sentence of knowledge. Passages with the same title and text are the same passage."""
+
+    title: str
+    text: str
+    source: str = field(default="", compare=False)
+    score: float = field(default=0.0, compare=False)
+
+
+NO_PASSAGE = Passage("no_passages_used", "no_passages_used")
+
+
+class Utterance(NamedTuple):
+    """One line of a chat. The wizard is the bot and the apprentice is the user."""
+
+    text: str
+    wizard: bool = False
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All that a prediction may depend on. It holds no label, so none can leak."""
+
+    history: tuple[Utterance, ...] = ()
+    pool: tuple[Passage, ...] = ()
+    topic: str = ""
+
+    @property
+    def candidates(self) -> list[Passage]:
+        """The distinct passages of the pool, in order, and last the choice to use none."""
+        return [*(p for p in dict.fromkeys(self.pool) if p != NO_PASSAGE), NO_PASSAGE]
+
+    def said(self, *, wizard: bool) -> list[str]:
+        """One speaker's lines, oldest first."""
+        return [line.text for line in self.history if line.wizard == wizard]
+
+    @property
+    def message(self) -> str:
+        """The apprentice's line that awaits a reply; empty when the wizard is to speak unasked."""
+        return self.history[-1].text if self.history and not self.history[-1].wizard else ""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A turn with its labels. Every gold passage is a right choice; the reply rests on the first."""
+
+    turn: Turn
+    reply: str | None = None
+    gold: tuple[Passage, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply, the top passages behind it (best first), and those of them that it rests on."""
+
+    text: str
+    passages: tuple[Passage, ...] = ()
+    citations: tuple[Passage, ...] = ()
+    alternatives: tuple[tuple[str, float], ...] = ()  # what search found, with scores

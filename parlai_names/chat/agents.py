@@ -1,0 +1,1 @@
+"""A chat has no teacher. ParlAI imports this module all the same."""

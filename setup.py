@@ -1,0 +1,34 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+# ParlAI has no entry points, so one-line packages go into its namespace, under the names it imports.
+PLACED = {
+    "kg_bart_agent.tasks": "tasks",
+    "parlai.agents.kg_bart_agent": "parlai_names/agent",
+    "parlai.zoo.kg_bart": "parlai_names/zoo",
+    "parlai.tasks.kg_bart_chat": "parlai_names/chat",
+    "parlai.tasks.kg_bart_dialogues": "parlai_names/dialogues",
+    "parlai.tasks.kg_bart_questions": "parlai_names/questions",
+    "parlai.tasks.kg_bart_pretraining": "parlai_names/pretraining",
+}
+
+setup(
+    name="kg_bart_agent",
+    version="0.1.0",
+    description="BART for knowledge grounded conversations, as a ParlAI agent",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["kg_bart_agent*"]), *PLACED],
+    package_dir={"kg_bart_agent": "kg_bart_agent", **PLACED},
+    package_data={
+        "kg_bart_agent": ["py.typed", "zoo/base/*", "knowledge/sample/*", "serve/page/*"],
+        "kg_bart_agent.tasks": ["examples/*"],
+    },
+    entry_points={"console_scripts": ["kg-bart = kg_bart_agent.cli:main"]},
+    install_requires=[
+        "parlai>=1.5.1,<1.6",
+    ],
+)

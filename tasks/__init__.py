@@ -1,0 +1,1 @@
+"""ParlAI teachers and worlds, installed as `kg_bart_agent.tasks`."""
