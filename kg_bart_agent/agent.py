@@ -21,11 +21,12 @@ from kg_bart_agent.model import precision
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.engine import Engine
 from kg_bart_agent.model.training import Objective
-from kg_bart_agent.pipeline import Pipeline, Plan, Retriever
+from kg_bart_agent.pipeline import Pipeline, Plan
 from kg_bart_agent.plugin import messages, metrics, options
 from kg_bart_agent.plugin.dictionary import BartDictionary
 from kg_bart_agent.plugin.optimizer import Optimization
 from kg_bart_agent.plugin.run import Run, task_name
+from kg_bart_agent.retrieval import Retriever
 from kg_bart_agent.values import Example, Turn
 
 
@@ -249,7 +250,7 @@ class KgBartAgent(TorchGeneratorAgent):
             output.text_candidates = [list(scores) for scores in ranked]
             output.cand_scores = [list(scores.values()) for scores in ranked]
         if not self.skip_generation:
-            replies = pipeline.reply(plan, full_context=self.beam_block_full_context)
+            replies = pipeline.reply(plan)
             output.text = [reply.text for reply in replies]
             output.citations = [messages.as_dicts(reply.citations) for reply in replies]
             output.beam_texts = [list(reply.alternatives) for reply in replies]

@@ -1,21 +1,20 @@
 """The one way through, for evaluation, chat and the server: Turn -> select -> decode -> Reply."""
 
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 
+from kg_bart_agent import grounding
+from kg_bart_agent.knowledge.intent import STOCK_REPLIES
 from kg_bart_agent.model.bart import Memory
 from kg_bart_agent.model.engine import Engine, Selection
 from kg_bart_agent.model.search import Decoding
-from kg_bart_agent.values import Passage, Reply, Turn
+from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply, Turn
 
-_RANKED_AT_ONCE = 16
+_RANKED_AT_ONCE = 16  # label candidates
 
-class Retriever:
-    def __init__(self,*a): pass
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,12 +32,17 @@ class Plan:
     def memory(self) -> Memory:
         return self.engine.recall(self.selections, self.passages)
 
+    def only(self, rows: Sequence[int]) -> "Plan":
+        if len(rows) == len(self.selections):
+            return self
+        return Plan(self.engine, [self.selections[r] for r in rows], [self.passages[r] for r in rows])
+
 
 @dataclass(frozen=True)
 class Pipeline:
     engine: Engine
     top_k: int = 5
-    decoding: Decoding = Decoding()
+    decoding: Decoding = field(default_factory=Decoding)
 
     def plan(self, turns: Sequence[Turn], gold: Sequence[Sequence[Passage]] | None = None) -> Plan:
         """Rank the candidates. A turn's `gold` passage, if given, is its whole memory."""
@@ -48,15 +52,36 @@ class Pipeline:
             chosen[row] = [replace(passage, score=0.0) for passage in passages[:1]] or chosen[row]
         return Plan(self.engine, selections, [tuple(row[: self.top_k]) for row in chosen])
 
-    def reply(self, plan: Plan, *, full_context: bool = True) -> list[Reply]:
-        network = self.engine.network
+    def reply(self, plan: Plan) -> list[Reply]:
+        replies = {
+            row: Reply(STOCK_REPLIES[selection.turn.purpose], plan.passages[row])
+            for row, selection in enumerate(plan.selections)
+            if selection.turn.purpose in STOCK_REPLIES
+        }
+        if rows := [row for row in range(len(plan.selections)) if row not in replies]:
+            replies |= zip(rows, self._write(plan.only(rows)), strict=True)
+        return [replies[row] for row in range(len(replies))]
+
+    def _write(self, plan: Plan) -> list[Reply]:
         turns = [selection.turn for selection in plan.selections]
-        contexts: list[Sequence[int]] = [() for _ in turns]
-        if self.decoding.beam_context_block_ngram > 0:
-            contexts = [network.context(turn).ids[1:] for turn in turns]
+        found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding)
         replies = []
-        found = self.engine.generate(plan.memory, plan.passages, self.decoding, contexts)
-        for turn, passages, hypotheses in zip(turns, plan.passages, found, strict=True):
-            texts = tuple((network.vocabulary.decode(h.tokens), h.score) for h in hypotheses)
-            replies.append(Reply(texts[0][0], passages, (), texts))
+        for selection, passages, texts in zip(plan.selections, plan.passages, found, strict=True):
+            text, purpose = texts[0][0], selection.turn.purpose
+            if purpose is Purpose.GIVEN:
+                replies.append(Reply(text, passages, grounding.cite(text, passages), tuple(texts)))
+            else:
+                best = next(p for p in (*passages, *selection.ranking) if p != NO_PASSAGE)
+                replies.append(grounding.checked(Reply(text, passages), purpose, best))
         return replies
+
+    def rank(self, plan: Plan, row: int, replies: Sequence[str]) -> dict[str, float]:
+        """Each possible reply to one turn, with its loss per token, best first."""
+        losses: list[float] = []
+        for start in range(0, len(replies), _RANKED_AT_ONCE):
+            some = replies[start : start + _RANKED_AT_ONCE]
+            rows = torch.full([len(some)], row, device=self.engine.network.device)
+            scored = self.engine.network.likelihood(plan.memory.select(rows), some)
+            totals = zip(scored.losses.sum(1).tolist(), scored.lengths, strict=True)
+            losses += [total / length for total, length in totals]
+        return dict(sorted(zip(replies, losses, strict=True), key=lambda pair: pair[1]))

@@ -1,12 +1,16 @@
 """The values that travel between the stages: Turn -> filter -> encode -> select -> decode -> Reply."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """One sentence of knowledge. Passages with the same title and text are the same passage."""
+    """One sentence of knowledge. Passages with the same title and text are the same passage.
+
+    In a pool, `score` is the filter's. Once ranked, it is the selector's log-probability.
+    """
 
     title: str
     text: str
@@ -14,6 +18,7 @@ class Passage:
     score: float = field(default=0.0, compare=False)
 
 
+SHIPPED_NAME = "zoo:kg_bart/base/model"
 NO_PASSAGE = Passage("no_passages_used", "no_passages_used")
 
 
@@ -24,6 +29,24 @@ class Utterance(NamedTuple):
     wizard: bool = False
 
 
+class Purpose(Enum):
+    """What the filter made of a turn."""
+
+    GIVEN = auto()  # the pool came with the message, and the reply is the model's own
+    QUESTION = auto()
+    CHAT = auto()
+    # The rest have no pool, and get a stock reply.
+    UNKNOWN = auto()
+    NOTHING_TO_ADD = auto()
+    ALL_TOLD = auto()
+    GREETING = auto()
+    HOW_ARE_YOU = auto()
+    ABOUT_BOT = auto()
+    THANKS = auto()
+    FAREWELL = auto()
+    REMARK = auto()
+
+
 @dataclass(frozen=True)
 class Turn:
     """All that a prediction may depend on. It holds no label, so none can leak."""
@@ -31,6 +54,7 @@ class Turn:
     history: tuple[Utterance, ...] = ()
     pool: tuple[Passage, ...] = ()
     topic: str = ""
+    purpose: Purpose = Purpose.GIVEN
 
     @property
     def candidates(self) -> list[Passage]:

@@ -13,16 +13,15 @@ from torch import Tensor
 
 from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model.bart import Memory
+from kg_bart_agent.model.layers import chunks
 from kg_bart_agent.model.network import KgBart, Recalled
-from kg_bart_agent.model.search import Decoding, Hypothesis, Search
+from kg_bart_agent.model.search import Decoding, Search
 from kg_bart_agent.model.tokens import Tokens
 from kg_bart_agent.values import Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
 CACHED_KEYS = 8192  # passages
 CACHED_STATES = 16384  # tokens
-CHUNK_TOKENS = {"cpu": 512}  # encoded at once, to stay in the processor's cache
-GPU_CHUNK_TOKENS = 32768
 
 
 @dataclass(frozen=True)
@@ -55,19 +54,6 @@ class Engine:
         for layer in self.network.linear_layers():
             layer.kernel = None
 
-    def _encode(self, sequences: Sequence[Tokens]) -> Iterable[Tensor]:
-        limit = CHUNK_TOKENS.get(self.network.device.type, GPU_CHUNK_TOKENS)
-        chunk: list[Tokens] = []
-        size = 0
-        for sequence in sequences:
-            if chunk and size + len(sequence.ids) > limit:
-                yield from self.network.encode(chunk)
-                chunk, size = [], 0
-            chunk.append(sequence)
-            size += len(sequence.ids)
-        if chunk:
-            yield from self.network.encode(chunk)
-
     def _read(
         self,
         passages: Iterable[Passage],
@@ -78,7 +64,8 @@ class Engine:
         wanted = dict.fromkeys(passages)
         found = {passage: cache[passage] for passage in wanted if passage in cache}
         missing = [passage for passage in wanted if passage not in found]
-        encoded = iter(self._encode([*map(self.network.vocabulary.passage, missing), *contexts]))
+        groups = chunks([*map(self.network.vocabulary.passage, missing), *contexts], self.network.device)
+        encoded = (states for group in groups for states in self.network.encode(group))
         for passage, states in zip(missing, encoded, strict=False):
             self.states[passage] = states.clone()
             self.keys[passage] = self.network.keys([states])[0]
@@ -124,11 +111,17 @@ class Engine:
     def generate(
         self,
         memory: Memory,
+        turns: Sequence[Turn],
         chosen: Sequence[Sequence[Passage]],
         decoding: Decoding,
-        contexts: Sequence[Sequence[int]],
-    ) -> list[list[Hypothesis]]:
-        """`contexts` holds the tokens whose n-grams `beam_context_block_ngram` bans."""
-        tokens = self.network.vocabulary.passage
-        sources = [[token for passage in row for token in tokens(passage).ids[1:]] for row in chosen]
-        return Search(self.network, decoding)(memory, contexts, sources)
+    ) -> list[list[tuple[str, float]]]:
+        """The replies that search found for each turn, with their scores, best first."""
+        words = self.network.vocabulary
+        limit = self.network.architecture.text_truncate
+        if decoding.beam_block_full_context:
+            limit = words.positions
+        blocking = decoding.beam_context_block_ngram > 0
+        contexts = [words.context(turn, limit).ids[1:] if blocking else () for turn in turns]
+        sources = [[token for p in row for token in words.passage(p).ids[1:]] for row in chosen]
+        found = Search(self.network, decoding)(memory, contexts, sources)
+        return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

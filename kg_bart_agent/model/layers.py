@@ -5,9 +5,10 @@ attention, a few percent of the work, pads, and only to the next of a few length
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from kg_bart_agent.model import precision
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
+_Sized = TypeVar("_Sized", bound=Sized)
 
 
 class Linear(nn.Module):
@@ -74,6 +76,21 @@ def round_up(size: int, steps: int) -> int:
     """The next of `steps` evenly spaced sizes between two powers of two, and a multiple of 8."""
     step = max(8, (1 << max(size.bit_length() - 1, 0)) // steps)
     return -(-size // step) * step
+
+
+def chunks(sequences: Sequence[_Sized], device: torch.device) -> Iterator[list[_Sized]]:
+    """Groups to encode together: on a CPU, few enough tokens to stay in its cache."""
+    limit = 512 if device.type == "cpu" else 32768
+    chunk: list[_Sized] = []
+    size = 0
+    for sequence in sequences:
+        if chunk and size + len(sequence) > limit:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(sequence)
+        size += len(sequence)
+    if chunk:
+        yield chunk
 
 
 class Packing:

@@ -89,9 +89,7 @@ def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
     def kernel(x: Tensor) -> Tensor:
         peak = x.abs().amax(-1, keepdim=True).clamp_min_(1e-12)
         unsigned = torch.addcmul(middle, x, top / peak).to(torch.uint8)
-        y = product(
-            unsigned, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
-        )
+        y = product(unsigned, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], "")
         return torch.addcmul(bias, y, peak, out=y)
 
     return kernel

@@ -37,15 +37,14 @@ _DECODER_PARTS = _PARTS | {
 
 
 @contextmanager
-def reading(name: str, option: str) -> Iterator[None]:
+def reading(name: str, cure: str = "Or give --bart-model a folder that holds the model.") -> Iterator[None]:
     """Turn a failed download or a damaged file into one short error."""
     try:
         yield
     except (OSError, ValueError, KeyError, SafetensorError, EntryNotFoundError) as error:
         cause = (str(error) or type(error).__name__).splitlines()[0][:200]
         raise KgBartError(
-            f"Cannot load {name!r} ({cause}). Check the name and your connection to "
-            f"huggingface.co, or give {option} a folder that holds the model."
+            f"Cannot load {name!r} ({cause}). Check the name and your connection to huggingface.co. {cure}"
         ) from error
 
 
@@ -95,7 +94,7 @@ def rename_bart(weights: dict[str, Tensor], shape: BartShape) -> dict[str, Tenso
 
 
 def bart_weights(name: str, shape: BartShape) -> dict[str, Tensor]:
-    with reading(name, "--bart-model"):
+    with reading(name):
         try:
             weights = read_weights(name)
         except RemoteEntryNotFoundError if not Path(name).is_dir() else FileNotFoundError:
@@ -112,7 +111,7 @@ def bart_weights(name: str, shape: BartShape) -> dict[str, Tensor]:
 
 def bart_shape_and_tokenizer(name: str) -> tuple[BartShape, str]:
     """The shape of a BART, and its tokenizer as JSON."""
-    with reading(name, "--bart-model"):
+    with reading(name):
         path = fetch(name, "config.json")
         from transformers import AutoTokenizer, BartConfig
 

@@ -34,6 +34,7 @@ class Decoding:
     beam_length_penalty: float = 0.65
     beam_block_ngram: int = 3
     beam_context_block_ngram: int = -1
+    beam_block_full_context: bool = True
     beam_delay: int = 30
     temperature: float = 1.0
     topk: int = 10

@@ -19,6 +19,9 @@ class Tokens:
     segments: tuple[int, ...]
     dropped: int = 0  # how many were cut to fit
 
+    def __len__(self) -> int:
+        return len(self.ids)
+
 
 class Vocabulary:
     """BART's tokenizer, and after its last token the query and the key. No text can spell them."""

@@ -1,6 +1,7 @@
 """ParlAI's messages, to and from the typed values."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from parlai.core.message import Message
@@ -62,13 +63,11 @@ def parse_knowledge(knowledge: object) -> tuple[Passage, ...]:
     return tuple(Passage(title.strip(), text.strip()) for title, text in pairs if text.strip())
 
 
-def format_knowledge(passages: tuple[Passage, ...]) -> str:
+def format_knowledge(passages: Sequence[Passage]) -> str:
     def line(text: str) -> str:
         return " ".join(text.split())
 
-    return "\n".join(
-        f"{line(p.title.replace(SEPARATOR, ' '))} {SEPARATOR} {line(p.text)}" for p in passages
-    )
+    return "\n".join(f"{line(p.title.replace(SEPARATOR, ' '))} {SEPARATOR} {line(p.text)}" for p in passages)
 
 
 def gold_passages(message: Message, pool: tuple[Passage, ...]) -> tuple[Passage, ...]:
@@ -89,6 +88,5 @@ def gold_passages(message: Message, pool: tuple[Passage, ...]) -> tuple[Passage,
 def as_dicts(passages: tuple[Passage, ...]) -> list[dict[str, Any]]:
     """`score` is the selector's probability."""
     return [
-        {"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source}
-        for p in passages
+        {"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source} for p in passages
     ]

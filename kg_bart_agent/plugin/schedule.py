@@ -28,9 +28,7 @@ class Schedule:
         self.kind, self.warmup = opt["lr_scheduler"], max(0, opt["warmup_updates"])
         self.length = opt.get("max_train_steps", -1) - self.warmup
         if self.kind in ("linear", "cosine") and self.length <= 0:
-            raise KgBartError(
-                f"--lr-scheduler {self.kind} needs a --max-train-steps above --warmup-updates."
-            )
+            raise KgBartError(f"--lr-scheduler {self.kind} needs a --max-train-steps above --warmup-updates.")
         self.rates = [group["lr"] for group in optimizer.param_groups]
         self.step(steps)
 

@@ -1,0 +1,123 @@
+"""`kg-bart`. Each command imports what it needs, so that indexing never waits for PyTorch."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.knowledge import indexing
+from kg_bart_agent.knowledge.readers import EXTENSIONS
+from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.values import NO_PASSAGE, SHIPPED_NAME, Turn, Utterance
+
+
+def _index(args: argparse.Namespace) -> int:
+    paths = indexing.existing(args.paths)
+    if args.file.suffix.lower() in EXTENSIONS:
+        raise KgBartError(f"{args.file} looks like a document. Name the base first: kg-bart index kb.db PATH")
+    base = KnowledgeBase(args.file, create=True)
+    outcome = indexing.index(base, paths, progress=sys.stderr.isatty())
+    for label, lines in (("note", outcome.notes), ("failed", outcome.failures)):
+        for line in lines:
+            print(f"{label}: {line}", file=sys.stderr)
+    for name in outcome.removed:
+        print(f"removed: {name}")
+    print(
+        f"{outcome.indexed} indexed, {outcome.unchanged} unchanged, {len(outcome.removed)} removed, "
+        f"{len(outcome.failures)} failed. {_summary(base)}"
+    )
+    return 1 if outcome.failures else 0
+
+
+def _summary(base: KnowledgeBase) -> str:
+    documents = base.documents()
+    return f"Documents: {len(documents):,}. Passages: {sum(d.passages for d in documents):,}."
+
+
+def _list(args: argparse.Namespace) -> int:
+    base = KnowledgeBase(args.file)
+    for document in base.documents():
+        print(f"{document.passages:8,}  {document.name}")
+    print(_summary(base))
+    return 0
+
+
+def _remove(args: argparse.Namespace) -> int:
+    base = KnowledgeBase(args.file)
+    held = [document.name for document in base.documents()]
+    names: list[str] = []
+    for path in args.paths:
+        found = [path] if path in held else indexing.under(held, [indexing.locate(path)])
+        if not (path and found):
+            raise KgBartError(
+                f"The base holds nothing at {path!r}, so nothing was removed. See `kg-bart list`."
+            )
+        names += found
+    base.remove(names)
+    for name in dict.fromkeys(names):
+        print(f"removed: {name}")
+    print(_summary(base))
+    return 0
+
+
+def _search(args: argparse.Namespace) -> int:
+    from kg_bart_agent.chat import Chat
+
+    chat = Chat(args.file, args.model_file)
+    turn = chat.retriever.fill(Turn((Utterance(" ".join(args.question)),)))
+    found = [p for p in chat.pipeline.plan([turn]).rankings[0] if p != NO_PASSAGE]
+    for passage in found[: args.top]:
+        print(f"{math.exp(passage.score):.3f}  {passage.title}: {passage.text}\n       {passage.source}")
+    if not found:
+        print("Nothing in the base answers that.")
+    return 0
+
+
+def _serve(args: argparse.Namespace) -> int:
+    from kg_bart_agent.serve.app import serve
+
+    serve(args.knowledge_base, args.model_file, args.host, args.port)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kg-bart", description="Chat over your own documents.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        run: Callable[..., int], about: str, *, base: bool = True, model: bool = False
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about)
+        sub.set_defaults(run=run)
+        if base:
+            sub.add_argument("file", type=Path, metavar="FILE", help="the knowledge base")
+        if model:
+            sub.add_argument("-mf", "--model-file", default=SHIPPED_NAME, help="default: %(default)s")
+        return sub
+
+    sub = command(_index, "add files and folders to a knowledge base, or bring it up to date")
+    sub.add_argument("paths", nargs="+", metavar="PATH", help=" ".join(EXTENSIONS))
+    command(_list, "show what a knowledge base holds")
+    sub = command(_remove, "take documents out of a knowledge base; the files stay")
+    sub.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder or an upload's name")
+    sub = command(_search, "show what a question would retrieve", model=True)
+    sub.add_argument("question", nargs="+", metavar="QUESTION")
+    sub.add_argument("-n", "--top", type=int, default=10, help="passages to show (default: 10)")
+    sub = command(_serve, "serve the chat page and an OpenAI-style API", base=False, model=True)
+    sub.add_argument("--knowledge-base", type=Path, metavar="FILE", help="default: the built-in sample")
+    sub.add_argument("--host", default="127.0.0.1", help="any but loopback needs KG_BART_API_KEY")
+    sub.add_argument("--port", type=int, default=8000)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        return args.run(args)
+    except KgBartError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""Documents -> sentences -> store -> candidates. Knows no BART and no ParlAI."""

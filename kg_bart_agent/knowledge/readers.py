@@ -1,0 +1,67 @@
+"""A file's bytes -> sections, by its extension. A format's library is imported when it is met."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.knowledge import records
+from kg_bart_agent.knowledge.outline import Outline, Section
+from kg_bart_agent.knowledge.plain import add_text
+
+LARGEST_FILE = 200_000_000  # bytes
+_RECORDS = {
+    ".json": records.json_list,
+    ".jsonl": records.json_lines,
+    ".ndjson": records.json_lines,
+    ".csv": records.table_rows,
+    ".tsv": records.table_rows,
+}
+EXTENSIONS = (".txt", ".md", ".markdown", ".html", ".htm", ".pdf", ".docx", *_RECORDS)
+
+
+def decode(data: bytes, *, html: bool = False) -> str:
+    """What the byte-order mark says; else UTF-8; else what the page declares, or Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    encodings = ["utf-8"] if html else ["utf-8", "windows-1252"]
+    text = UnicodeDammit(data, user_encodings=encodings, is_html=html).unicode_markup if data else ""
+    if text is None or "\0" in text:
+        raise KgBartError("it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
+    return text
+
+
+def read(filename: str, data: bytes, notes: list[str]) -> Iterator[Section]:
+    """Raises `KgBartError` with the reason. What is left out of a readable file goes into `notes`."""
+    path = PurePath(filename)
+    try:
+        yield from _read(path.suffix.lower(), path.stem.replace("_", " "), data, notes)
+    except KgBartError:
+        raise
+    except Exception as error:  # each library has its own errors for a broken file
+        raise KgBartError(f"it is broken ({type(error).__name__}: {str(error)[:100]})") from error
+
+
+def _read(kind: str, name: str, data: bytes, notes: list[str]) -> Iterator[Section]:
+    if kind not in EXTENSIONS:
+        raise KgBartError(f"its kind is not one of {' '.join(EXTENSIONS)}")
+    if not data.strip():
+        return
+    if kind in _RECORDS:
+        yield from records.read_records(_RECORDS[kind](decode(data)), name, notes)
+    elif kind == ".txt":
+        outline = Outline(name)
+        add_text(outline, decode(data), headings=True)
+        yield from outline.sections()
+    elif kind == ".pdf":
+        from kg_bart_agent.knowledge.pdf import read_pdf
+
+        yield from read_pdf(data, name, notes)
+    else:
+        from kg_bart_agent.knowledge import markup
+
+        if kind == ".docx":
+            yield from markup.read_word(data, name)
+        elif kind in (".html", ".htm"):
+            yield from markup.read_html(decode(data, html=True), name)
+        else:
+            yield from markup.read_markdown(decode(data), name)

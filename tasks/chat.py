@@ -1,0 +1,20 @@
+"""The world of `parlai interactive`, which here also shows each reply's citations under it."""
+
+from parlai.tasks.interactive.worlds import InteractiveWorld as PlainWorld
+from parlai.utils.strings import colorize
+
+from kg_bart_agent.errors import KgBartError
+
+
+class InteractiveWorld(PlainWorld):
+    def parley(self) -> None:
+        try:
+            super().parley()
+        except KgBartError as error:  # an over-long message, say: no reason to end the chat
+            print(f"error: {error}")
+            self.agents[1].reset()
+            return
+        if self.turn_cnt or self.opt.get("single_turn"):
+            for number, cited in enumerate(self.acts[1].get("citations", ()), 1):
+                source = f" ({cited['source']})" if cited["source"] else ""
+                print(colorize(f"  [{number}] {cited['title']}: {cited['text']}{source}", "text2"))

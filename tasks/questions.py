@@ -1,0 +1,90 @@
+"""`-t kg_bart_questions`: questions about documents. The reply is the sentence that holds the answer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from parlai.core.opt import Opt
+from parlai.core.params import ParlaiParser
+
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.knowledge import indexing
+from kg_bart_agent.knowledge.filter import training_pool
+from kg_bart_agent.knowledge.outline import clean
+from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.tasks.episodes import (
+    EXAMPLES,
+    Episode,
+    EpisodeTeacher,
+    read_records,
+    split_of,
+    turn_fields,
+)
+from kg_bart_agent.values import Passage, Turn, Utterance
+from kg_bart_agent.words import share, terms, words
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    title: str
+    answers: tuple[str, ...]
+    around: str = ""  # the document's text at the answer, if its offset is known
+
+    def is_answered_by(self, passage: Passage) -> bool:
+        return passage.title == self.title and any(answer in passage.text for answer in self.answers)
+
+
+def read_questions(prefix: str) -> list[Question]:
+    """The answerable questions of PREFIX_questions.jsonl."""
+    documents = {
+        d.get("title"): d.get("text", "") for _, d in read_records(Path(f"{prefix}_documents.jsonl"))
+    }
+    questions = []
+    for place, record in read_records(Path(f"{prefix}_questions.jsonl")):
+        text, title, answers = record.get("question"), record.get("title"), record.get("answers")
+        if not (isinstance(text, str) and isinstance(title, str) and isinstance(answers, list)):
+            raise KgBartError(f"{place} needs `question`, `title` and a list of `answers`.")
+        if title not in documents:
+            raise KgBartError(f"{place}: no document has the title {title!r}.")
+        start = record.get("start")
+        around = documents[title][max(0, start - 60) : start + 60] if isinstance(start, int) else ""
+        if answers:
+            questions.append(Question(text, clean(title), tuple(clean(str(a)) for a in answers), around))
+    return questions
+
+
+class DefaultTeacher(EpisodeTeacher):
+    id = "kg_bart_questions"
+
+    @classmethod
+    def add_cmdline_args(cls, parser: ParlaiParser, partial_opt: Opt | None = None) -> ParlaiParser:
+        super().add_cmdline_args(parser, partial_opt)
+        parser.add_argument_group(cls.id).add_argument(
+            "--questions",
+            metavar="PREFIX",
+            help="reads PREFIX_documents.jsonl and PREFIX_questions.jsonl, and splits them by "
+            "document (default: a small example)",
+        )
+        return parser
+
+    def load(self, split: str) -> list[Episode]:
+        prefix = self.opt.get("questions") or str(EXAMPLES / "example")
+        questions = read_questions(prefix)
+        splits = split_of([question.title for question in questions])
+        with TemporaryDirectory() as folder:
+            base = KnowledgeBase(Path(folder, "documents.db"), create=True)
+            if failures := indexing.index(base, [f"{prefix}_documents.jsonl"]).failures:
+                raise KgBartError(failures[0])
+            own = (q for q, name in zip(questions, splits, strict=True) if name == split)
+            return [episode for n, q in enumerate(own) if (episode := _episode(base, q, casual=n % 2 == 1))]
+
+
+def _episode(base: KnowledgeBase, question: Question, *, casual: bool) -> Episode:
+    """Empty if the pool misses the answer. A casual question has no capitals or punctuation."""
+    text = " ".join(words(question.text)) if casual else question.text
+    pool = training_pool(base, Turn((Utterance(text),)))
+    gold = sorted(
+        filter(question.is_answered_by, pool), key=lambda p: -share(terms(question.around), terms(p.text))
+    )
+    return [turn_fields(text, gold[0].text, pool, gold[:1])] if gold else []
