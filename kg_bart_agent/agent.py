@@ -27,7 +27,7 @@ from kg_bart_agent.plugin.dictionary import BartDictionary
 from kg_bart_agent.plugin.optimizer import Optimization
 from kg_bart_agent.plugin.run import Run, task_name
 from kg_bart_agent.retrieval import Retriever
-from kg_bart_agent.values import Example, Turn
+from kg_bart_agent.values import Example, Turn, as_dicts
 
 
 class KgBartAgent(TorchGeneratorAgent):
@@ -240,7 +240,7 @@ class KgBartAgent(TorchGeneratorAgent):
         examples, pipeline = batch.examples, self.pipeline
         gold = [example.gold for example in examples] if self.opt["gold_knowledge"] else None
         plan = pipeline.plan([example.turn for example in examples], gold)
-        output = Output(passages=[messages.as_dicts(row) for row in plan.passages])
+        output = Output(passages=[as_dicts(row) for row in plan.passages])
         if any(example.gold for example in examples):
             self._record(metrics.selection_metrics(plan.rankings, examples))
         if any(example.reply is not None for example in examples):
@@ -252,7 +252,7 @@ class KgBartAgent(TorchGeneratorAgent):
         if not self.skip_generation:
             replies = pipeline.reply(plan)
             output.text = [reply.text for reply in replies]
-            output.citations = [messages.as_dicts(reply.citations) for reply in replies]
+            output.citations = [as_dicts(reply.citations) for reply in replies]
             output.beam_texts = [list(reply.alternatives) for reply in replies]
         return output
 

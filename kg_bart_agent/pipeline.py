@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import torch
-
 from kg_bart_agent import grounding
 from kg_bart_agent.knowledge.intent import STOCK_REPLIES
-from kg_bart_agent.model.bart import Memory
+from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.engine import Engine, Selection
 from kg_bart_agent.model.search import Decoding
 from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply, Turn
@@ -80,8 +78,7 @@ class Pipeline:
         losses: list[float] = []
         for start in range(0, len(replies), _RANKED_AT_ONCE):
             some = replies[start : start + _RANKED_AT_ONCE]
-            rows = torch.full([len(some)], row, device=self.engine.network.device)
-            scored = self.engine.network.likelihood(plan.memory.select(rows), some)
+            scored = self.engine.network.likelihood(plan.memory.select([row] * len(some)), some)
             totals = zip(scored.losses.sum(1).tolist(), scored.lengths, strict=True)
             losses += [total / length for total, length in totals]
         return dict(sorted(zip(replies, losses, strict=True), key=lambda pair: pair[1]))

@@ -11,7 +11,7 @@ import torch
 from kg_bart_agent.knowledge.filter import Filter, training_pool
 from kg_bart_agent.knowledge.indexing import add_sample
 from kg_bart_agent.knowledge.store import KnowledgeBase
-from kg_bart_agent.model.reranker import Reranker
+from kg_bart_agent.model.bert import Reranker
 from kg_bart_agent.values import Turn
 
 

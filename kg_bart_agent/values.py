@@ -1,8 +1,11 @@
 """The values that travel between the stages: Turn -> filter -> encode -> select -> decode -> Reply."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,7 @@ class Turn:
     topic: str = ""
     purpose: Purpose = Purpose.GIVEN
 
-    @property
+    @cached_property
     def candidates(self) -> list[Passage]:
         """The distinct passages of the pool, in order, and last the choice to use none."""
         return [*(p for p in dict.fromkeys(self.pool) if p != NO_PASSAGE), NO_PASSAGE]
@@ -88,3 +91,10 @@ class Reply:
     passages: tuple[Passage, ...] = ()
     citations: tuple[Passage, ...] = ()
     alternatives: tuple[tuple[str, float], ...] = ()  # what search found, with scores
+
+
+def as_dicts(passages: Sequence[Passage]) -> list[dict[str, Any]]:
+    """Ranked passages for a message or an API. `score` is the selector's probability."""
+    return [
+        {"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source} for p in passages
+    ]

@@ -1,5 +1,6 @@
 """What our teachers share: reading a file, splitting it, and serving prepared episodes."""
 
+import random
 import zlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -60,6 +61,8 @@ class EpisodeTeacher(FixedDialogTeacher):
         split = opt["datatype"].split(":")[0]
         with report_briefly():
             self.episodes: list[Episode] = shared["episodes"] if shared else self.load(split)
+            if self.training and not shared:  # for `--datatype train:ordered`
+                random.Random(0).shuffle(self.episodes)
             if not self.episodes:
                 raise KgBartError(f"{self.id} has nothing for the {split} split. Give it more data.")
         self.examples = sum(map(len, self.episodes))

@@ -39,7 +39,8 @@ PRONOUNS = re.compile(r"\b(it|its|he|him|his|she|her|they|them|their)\b|\b(that|
 
 _ASKS = re.compile(
     r"\b(what|whats|when|where|which|who|whom|whose|why|how)\b"
-    r"|^((and|but|so|ok|okay) )?(is|are|was|were|do|does|did|can|could|will|would|should|has|have|may|must|am) "
+    r"|^((and|but|so|ok|okay) )?"
+    r"(is|are|was|were|do|does|did|can|could|will|would|should|has|have|may|must|am) "
 )
 _ASKS_TO_BE_TOLD = re.compile(
     r"^\W*((hi|hello|hey|thanks|ok|okay|cool|and|so|now|please)\b\W*)*"

@@ -17,6 +17,7 @@ from kg_bart_agent.model.layers import (
     Packing,
     round_up,
 )
+from kg_bart_agent.model.memory import Memory, Past
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows
 
@@ -42,21 +43,6 @@ class BartShape:
     eos_token_id: int
 
 
-@dataclass(frozen=True)
-class Memory:
-    """What the decoder attends to, projected once for each layer and shared by all beams."""
-
-    layers: list[Tensor]  # each [2, batch, heads, tokens, head width]
-    bias: Tensor  # [batch, 1, 1, tokens]; minus infinity on padding
-
-    def select(self, rows: Tensor) -> "Memory":
-        return Memory([layer[:, rows] for layer in self.layers], self.bias[rows])
-
-    def empty_past(self, tokens: int) -> list[Tensor]:
-        """Room for the keys and values of that many decoded tokens."""
-        return [m.new_empty(*m.shape[:3], tokens, m.size(4)) for m in self.layers]
-
-
 class Stack(nn.Module):
     """Position embeddings and layers: the encoder, or the decoder."""
 
@@ -78,6 +64,7 @@ class Bart(nn.Module):
         super().__init__()
         self.shape = shape
         self.checkpoint_activations = False
+        self.pad_memory = False  # as a GPU always does
         self.scale = shape.d_model**0.5 if shape.scale_embedding else 1.0
         reads = LayerShape(
             shape.d_model,
@@ -107,30 +94,38 @@ class Bart(nn.Module):
 
     def project(self, states: Sequence[Tensor], biases: Sequence[Tensor]) -> Memory:
         """One memory for each row, from its [tokens, width] states and [tokens] attention bias."""
-        flat = torch.cat(list(states))
-        flat = F.pad(flat, (0, 0, 0, round_up(len(flat), 8) - len(flat)))
         lengths = [len(row) for row in states]
-        rows = torch.arange(sum(lengths), device=flat.device).split(lengths)
-        index = pad_sequence(list(rows), batch_first=True)
+        filler = round_up(sum(lengths), 8) - sum(lengths)
+        flat = F.pad(torch.cat(list(states)), (0, 0, 0, filler))
+
+        def grouped(rows: Sequence[Tensor], padding: float = 0.0) -> list[Tensor]:
+            if self.pad_memory or not flat.is_cpu:
+                return [pad_sequence(list(rows), batch_first=True, padding_value=padding)]
+            return [row[None] for row in rows]
+
         layers = []
         for layer in self.decoder.layers:
             assert isinstance(layer, DecoderLayer)
-            padded = layer.cross_kv(flat).index_select(0, index.flatten()).unflatten(0, index.shape)
-            layers.append(layer.heads(padded).contiguous())
-        bias = pad_sequence(list(biases), batch_first=True, padding_value=-torch.inf)
-        return Memory(layers, bias[:, None, None].to(layers[0].dtype))
+            rows = layer.cross_kv(flat).split([*lengths, filler])[:-1]
+            layers.append([layer.heads(group).contiguous() for group in grouped(rows)])
+        return Memory(layers, [group[:, None, None] for group in grouped(biases, -torch.inf)])
 
     def decode(
         self,
-        embedded: Tensor,  # [batch, new tokens, width]
-        positions: Tensor,  # [new tokens]
-        visible: Tensor,  # [batch or 1, new tokens, all tokens]: what each new token may see
+        embedded: Tensor,  # [turns, new tokens, width]
+        positions: Tensor,  # [turns or 1, new tokens]
+        visible: Tensor,  # [turns or 1, new tokens, slots]: what each new token may see
         memory: Memory,
-        past: Sequence[Tensor] | None = None,
+        past: Past | None = None,
+        slots: Tensor | None = None,  # where in `past` the new tokens go, if not at their positions
     ) -> Tensor:
         x = self.decoder.embed(embedded, positions)
-        mask = torch.where(visible[:, None], 0.0, -torch.inf).to(memory.bias.dtype)
-        for depth, layer in enumerate(self.decoder.layers):
-            own = None if past is None else past[depth][:, :, :, : visible.size(-1)]
-            x = layer(x, mask, own, memory.layers[depth], memory.bias)
+        mask = torch.where(visible[:, None], 0.0, -torch.inf)
+        stores: list[tuple[Tensor, Tensor] | None] = [None] * len(memory.layers)
+        if past is not None:
+            past.reserve(visible.size(-1))
+            rows = past.rows(positions if slots is None else slots)
+            stores = [(layer, rows) for layer in past.layers]
+        for layer, store, groups in zip(self.decoder.layers, stores, memory.layers, strict=True):
+            x = layer(x, mask, store, groups, memory.biases)
         return x

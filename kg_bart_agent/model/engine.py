@@ -12,7 +12,8 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from kg_bart_agent.model import precision as precisions
-from kg_bart_agent.model.bart import Memory
+from kg_bart_agent.model.drafts import Habits
+from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.layers import chunks
 from kg_bart_agent.model.network import KgBart, Recalled
 from kg_bart_agent.model.search import Decoding, Search
@@ -20,6 +21,7 @@ from kg_bart_agent.model.tokens import Tokens
 from kg_bart_agent.values import Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
+HOPELESS = 6.0  # nor does it read one whose other scores are this far behind the best
 CACHED_KEYS = 8192  # passages
 CACHED_STATES = 16384  # tokens
 
@@ -46,6 +48,7 @@ class Engine:
         self.shortlist = shortlist if network.flow is not None else 0
         for layer in network.linear_layers():  # the output layer is also the embedding table
             layer.pack(self.precision, release=release and layer is not network.bart.output)
+        self.habits = Habits()
         self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
         self.states: LRUCache[Passage, Tensor] = LRUCache(CACHED_STATES, getsizeof=len)
 
@@ -77,10 +80,14 @@ class Engine:
         """Score every candidate: query . key + flow + whatever score the filter gave it."""
         network = self.network
         pools, priors, shortlists = [turn.candidates for turn in turns], [], []
-        for pool, flow in zip(pools, network.flow_scores(turns).cpu(), strict=True):
+        flows = network.flow_scores(network.features(turns, self.precision)).cpu()
+        for pool, flow in zip(pools, flows, strict=True):
             priors.append(flow[: len(pool)] + torch.tensor([passage.score for passage in pool]))
             order = priors[-1].argsort(descending=True, stable=True).tolist()
-            shortlists.append(order[: max(self.shortlist, top_k)] if self.shortlist else order)
+            if self.shortlist:
+                hopeful = int((priors[-1] > priors[-1].max() - HOPELESS).sum())
+                order = order[: max(min(self.shortlist, hopeful), top_k)]
+            shortlists.append(order)
         read = [[pool[i] for i in some] for pool, some in zip(pools, shortlists, strict=True)]
         keys, contexts = self._read(
             (passage for row in read for passage in row), self.keys, [*map(network.context, turns)]
@@ -123,5 +130,7 @@ class Engine:
         blocking = decoding.beam_context_block_ngram > 0
         contexts = [words.context(turn, limit).ids[1:] if blocking else () for turn in turns]
         sources = [[token for p in row for token in words.passage(p).ids[1:]] for row in chosen]
-        found = Search(self.network, decoding)(memory, contexts, sources)
+        for source, turn in zip(sources, turns, strict=True):
+            source += self.network.context(turn).ids[1:]
+        found = Search(self.network, decoding, self.habits)(memory, contexts, sources)
         return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

@@ -181,19 +181,22 @@ class DecoderLayer(Layer):
 
     def forward(
         self,
-        x: Tensor,  # [batch, new tokens, width]
-        visible: Tensor,  # [batch or 1, 1, new tokens, all tokens]
-        past: Tensor | None,  # [2, batch, heads, all tokens, head width]; the new end is filled here
-        memory: Tensor,  # [2, batch, heads, memory tokens, head width]
-        memory_bias: Tensor,  # [batch, 1, 1, memory tokens]
+        x: Tensor,  # [turns, new tokens, width]
+        visible: Tensor,  # [turns or 1, 1, new tokens, slots]
+        store: tuple[Tensor, Tensor] | None,  # this layer's `Past`, and the new tokens' rows in it
+        memory: Sequence[Tensor],  # this layer's groups of the `Memory`
+        biases: Sequence[Tensor],
     ) -> Tensor:
-        qkv = self.heads(self.qkv(x))
-        q, k, v = qkv.unbind()
-        if past is not None:
-            past[:, :, :, -x.size(1) :] = qkv[1:]
-            k, v = past.unbind()
-        rate = self.shape.dropout
+        qkv, rate = self.qkv(x), self.shape.dropout
+        q, k, v = self.heads(qkv).unbind()
+        if store is not None:
+            past, rows = store
+            past.flatten(0, 1).index_copy_(0, rows, qkv.flatten(0, 1)[:, x.size(2) :])
+            k, v = self.heads(past[:, : visible.size(-1)]).unbind()
         x = self.norm(x + self.drop(self.out(self.attend(q, k, v, visible)), rate))
-        k, v = memory.unbind()
-        read = self.attend(self.heads(self.cross_q(x))[0], k, v, memory_bias)
+        queries = self.heads(self.cross_q(x))[0].split(len(biases[0]))
+        reads = [
+            self.attend(q, *kv.unbind(), bias) for q, kv, bias in zip(queries, memory, biases, strict=True)
+        ]
+        read = torch.cat(reads) if len(reads) > 1 else reads[0]
         return self.feed_forward(self.cross_norm(x + self.drop(self.cross_out(read), rate)))

@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from kg_bart_agent.model.bart import Bart, Memory
-from kg_bart_agent.model.flow import FEATURES, flow_features
+from kg_bart_agent.model.bart import Bart
+from kg_bart_agent.model.memory import Memory, Past
+from kg_bart_agent.model.bert import Embedder
+from kg_bart_agent.model.flow import FEATURES, SIMILARITIES, flow_features, similarity_features
 from kg_bart_agent.model.layers import Linear, Packing, round_up
 from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
 from kg_bart_agent.values import Turn
@@ -21,10 +23,11 @@ FLOW_WIDTH = 64
 
 @dataclass(frozen=True)
 class Architecture:
-    """What is built on BART, and how much it reads. With both additions off, it is the paper's."""
+    """What is built on BART, and how much it reads. With the additions off, it is the paper's."""
 
     lora_rank: int = 0
     flow_features: bool = False
+    embedder: str = ""  # a sentence embedder whose similarities join the flow features
     ranked_memory: bool = False
     text_truncate: int = 1024
     label_truncate: int = 128
@@ -64,9 +67,11 @@ class KgBart(nn.Module):
         self.query_projection = nn.Linear(width, KEY_WIDTH)
         self.key_projection = nn.Linear(width, KEY_WIDTH)
         self.flow = None
+        self._embedders: dict[str, Embedder] = {}
         if architecture.flow_features:
+            inputs = FEATURES + (SIMILARITIES if architecture.embedder else 0)
             self.flow = nn.Sequential(
-                nn.Linear(FEATURES, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False)
+                nn.Linear(inputs, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False)
             )
 
     @property
@@ -103,15 +108,28 @@ class KgBart(nn.Module):
     def keys(self, passages: Sequence[Tensor]) -> Tensor:  # [passages, KEY_WIDTH]
         return self.key_projection(torch.stack([states[0] for states in passages]))
 
-    def flow_scores(self, turns: Sequence[Turn]) -> Tensor:
-        """[turns, most candidates], with minus infinity as padding. All zero without the addition."""
-        sizes = [len(turn.candidates) for turn in turns]
+    def features(self, turns: Sequence[Turn], precision: str) -> list[np.ndarray]:
+        """For each turn, what the flow network reads: [candidates, features]."""
         if self.flow is None:
-            scores = torch.zeros(sum(sizes), device=self.device)
-        else:
-            features = np.concatenate([flow_features(turn) for turn in turns])
-            scores = self.flow(torch.from_numpy(features).to(self.device))[:, 0]
-        return pad_sequence(list(scores.split(sizes)), batch_first=True, padding_value=-torch.inf)
+            return [np.empty((len(turn.candidates), 0)) for turn in turns]
+        tables = [flow_features(turn) for turn in turns]
+        if self.architecture.embedder:
+            similarities = similarity_features(turns, self.embedder(precision))
+            tables = [np.hstack(pair) for pair in zip(tables, similarities, strict=True)]
+        return tables
+
+    def embedder(self, precision: str) -> Embedder:
+        """Frozen and public, so it is no part of the weights."""
+        if precision not in self._embedders:
+            self._embedders[precision] = Embedder(self.architecture.embedder, precision, self.device)
+        return self._embedders[precision]
+
+    def flow_scores(self, features: Sequence[np.ndarray]) -> Tensor:
+        """[turns, most candidates], with minus infinity as padding. All zero without the addition."""
+        rows = torch.from_numpy(np.concatenate(features)).to(self.device, torch.float32)
+        scores = rows.sum(1) if self.flow is None else self.flow(rows)[:, 0]
+        parts = scores.split([len(table) for table in features])
+        return pad_sequence(list(parts), batch_first=True, padding_value=-torch.inf)
 
     # 4.3 Decoder
 
@@ -137,11 +155,12 @@ class KgBart(nn.Module):
         positions: Tensor,
         visible: Tensor,
         memory: Memory,
-        past: Sequence[Tensor] | None = None,
+        past: Past | None = None,
+        slots: Tensor | None = None,
     ) -> Tensor:
         """The decoder writes the wizard's next line, so it reads the wizard's segment."""
         embedded = self.bart.embed(tokens) + self.segments[WIZARD]
-        return self.bart.decode(embedded, positions, visible, memory, past)
+        return self.bart.decode(embedded, positions, visible, memory, past, slots)
 
     def likelihood(self, memory: Memory, replies: Sequence[str]) -> Likelihood:
         """Read `</s> <s> reply` and predict `reply </s>`. The `<s>` is given, so it is not scored."""

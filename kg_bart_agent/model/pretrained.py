@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
@@ -97,7 +97,9 @@ def bart_weights(name: str, shape: BartShape) -> dict[str, Tensor]:
     with reading(name):
         try:
             weights = read_weights(name)
-        except RemoteEntryNotFoundError if not Path(name).is_dir() else FileNotFoundError:
+        except LocalEntryNotFoundError:  # the hub cannot be reached
+            raise
+        except (RemoteEntryNotFoundError, FileNotFoundError):
             from transformers import BartForConditionalGeneration
 
             weights = dict(BartForConditionalGeneration.from_pretrained(name).state_dict())

@@ -15,11 +15,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.model.bart import Memory
+from kg_bart_agent.model.drafts import Drafter, Habits
+from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.network import KgBart
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
 DRAFT = 7  # tokens; reading the weights takes so long that a few more rows cost little
+DRAFT_ROWS = 64  # in all; beyond this, arithmetic costs more than reading the weights
 _BLANK = -1  # pads a row of tokens, and matches none
 _BLOCK = 64  # scores in each block of a two-stage top-k
 
@@ -64,7 +66,8 @@ class Hypothesis(NamedTuple):
 
 
 class Search:
-    def __init__(self, network: KgBart, decoding: Decoding) -> None:
+    def __init__(self, network: KgBart, decoding: Decoding, habits: Habits) -> None:
+        self.habits = habits
         self.network, self.options, self.device = network, decoding, network.device
         self.end = network.vocabulary.end
         self.opening = [self.end, network.vocabulary.start]
@@ -82,8 +85,8 @@ class Search:
         """Each turn's hypotheses, best first. Drafts are copied from its `sources`."""
         rows = [torch.tensor(context, dtype=torch.long) for context in contexts]
         context = pad_sequence(rows, batch_first=True, padding_value=_BLANK).to(self.device)
-        if self.options.inference == "greedy" and len(contexts) == 1:
-            return [[self._draft_and_verify(memory, context, sources[0])]]
+        if self.options.inference == "greedy" and self.check_every == 1:  # drafts need an answer at each step
+            return [[found] for found in self._draft_and_verify(memory, context, sources)]
         return self._beams(memory, context)
 
     def _tensor(self, values: Sequence[object]) -> Tensor:
@@ -96,7 +99,7 @@ class Search:
         if options.temperature != 1:
             logits = logits.float() / options.temperature
         logprobs = logits.log_softmax(-1, dtype=torch.float32)
-        if said.size(1) - DRAFT < options.beam_min_length:
+        if options.beam_min_length > 0:
             too_short = (said != _BLANK).sum(1) < options.beam_min_length
             logprobs[:, self.end].masked_fill_(too_short, -torch.inf)
         banned = list(self.banned)
@@ -117,31 +120,48 @@ class Search:
         """ParlAI's length penalty, which counts the start and the end token."""
         return Hypothesis(tokens, score / ((len(tokens) + 3) / 6) ** self.options.beam_length_penalty)
 
-    def _draft_and_verify(self, memory: Memory, context: Tensor, source: Sequence[int]) -> Hypothesis:
-        past = memory.empty_past(self.limit + 1)
-        positions = torch.arange(self.limit + 1, device=self.device)
-        causal = positions[None, :, None] >= positions
-        said: list[int] = []
-        score, unread = 0.0, self.opening
-        while True:
-            draft = _draft(said, source)[: self.limit - len(said) - 1]
-            stop = len(self.opening) + len(said) + len(draft)
-            start = stop - len(unread) - len(draft)
-            tokens, visible = self._tensor([unread + draft]), causal[:, start:stop, :stop]
-            states = self.network.decode(tokens, positions[start:stop], visible, memory, past)
-            # Row i is what has been said if the draft's first i tokens stand.
-            line = self._tensor([_BLANK] * (len(draft) + 1) + said + draft)
-            prefixes = line.unfold(0, len(line) - len(draft), 1)
-            values, best = _top(self._logprobs(states[0, len(unread) - 1 :], prefixes, context), 1)
-            checked = zip(best[:, 0].tolist(), values[:, 0].tolist(), [*draft, None], strict=True)
-            for token, value, guess in checked:
-                score += value
-                if token == self.end or len(said) + 1 == self.limit:
-                    return self._rescored(said, score)
-                said.append(token)
-                if token != guess:
-                    break
-            unread = said[-1:]
+    def _draft_and_verify(
+        self, memory: Memory, context: Tensor, sources: Sequence[Sequence[int]]
+    ) -> list[Hypothesis]:
+        past, drafters = Past(memory), [Drafter(source, self.habits) for source in sources]
+        said: list[list[int]] = [[] for _ in sources]
+        scores, live, unread = [0.0] * len(sources), list(range(len(sources))), len(self.opening)
+        while live:
+            furthest = max(len(said[turn]) for turn in live)
+            room = min(DRAFT, max(2, DRAFT_ROWS // len(live) - 1), self.limit - furthest - 1)
+            drafts = [drafters[turn].draft(said[turn], room) for turn in live]
+            size = max(map(len, drafts))
+            lines = [
+                said[t] + draft + [self.end] * (size - len(draft))
+                for t, draft in zip(live, drafts, strict=True)
+            ]
+            tokens = self._tensor([(self.opening + line)[-size - unread :] for line in lines])
+            starts = self._tensor([len(said[turn]) + 2 - unread for turn in live])
+            positions = starts[:, None] + torch.arange(size + unread, device=self.device)
+            visible = positions[..., None] >= torch.arange(furthest + size + 2, device=self.device)
+            states = self.network.decode(tokens, positions, visible, memory, past)[:, unread - 1 :]
+            # A turn's row i is what it has said if its draft's first i tokens stand.
+            padded = self._tensor([[_BLANK] * (furthest + 2 * size + 1 - len(line)) + line for line in lines])
+            prefixes = padded.unfold(1, furthest + size + 1, 1).flatten(0, 1)
+            best = _top(self._logprobs(states.flatten(0, 1), prefixes, context), 1)
+            values, choices = (found.view(len(live), -1).tolist() for found in best)
+
+            going = []
+            for row, turn in enumerate(live):
+                for token, value, guess in zip(choices[row], values[row], [*drafts[row], None], strict=False):
+                    scores[turn] += value
+                    self.habits.learn(said[turn], token)
+                    if token == self.end or len(said[turn]) + 1 == self.limit:
+                        break
+                    said[turn].append(token)
+                    if token != guess:
+                        going.append(row)
+                        break
+            if 0 < len(going) < len(live):
+                memory, context = memory.select(going), context[going]
+                past.keep(going)
+            live, unread = [live[row] for row in going], 1
+        return list(map(self._rescored, said, scores))
 
     def _choose(self, logprobs: Tensor, scores: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each new beam's parent, token and score, all [batch, beams]."""
@@ -169,7 +189,7 @@ class Search:
 
     def _beams(self, memory: Memory, context: Tensor) -> list[list[Hypothesis]]:
         batch, beams, device = len(context), self.options.beam_size, self.device
-        past = memory.empty_past(len(self.opening) + self.limit * beams)
+        past = Past(memory)
         positions = torch.arange(self.limit + 2, device=device)
         causal = positions[None, :2, None] >= positions[:2]
         opening = self._tensor([self.opening] * batch)
@@ -199,20 +219,19 @@ class Search:
             scores = scores.masked_fill(tokens == self.end, -torch.inf)
 
             if step % self.check_every == 0:
-                keep = (~top_ended | (count < beams)).nonzero()[:, 0]
-                if len(keep) == 0:
+                keep = (~top_ended | (count < beams)).nonzero()[:, 0].tolist()
+                if not keep:
                     break
                 if len(keep) <= 0.75 * len(turns):  # enough are done to pay for the copy
-                    memory, old, used = memory.select(keep), past, visible.size(2)
-                    past = memory.empty_past(old[0].size(3))
-                    for new_layer, old_layer in zip(past, old, strict=True):
-                        new_layer[:, :, :, :used] = old_layer[:, keep, :, :used]
+                    memory = memory.select(keep)
+                    past.keep(keep)
                     state = (turns, said, visible, scores, count, top_ended, context)
                     turns, said, visible, scores, count, top_ended, context = (t[keep] for t in state)
             if step < self.limit - 1:
+                slots = torch.arange(visible.size(2), visible.size(2) + beams, device=device)
                 visible = torch.cat([visible, itself.expand(len(turns), -1, -1)], dim=2)
                 position = positions[step + 2 : step + 3]
-                states = self.network.decode(said[..., -1], position, visible, memory, past)
+                states = self.network.decode(said[..., -1], position, visible, memory, past, slots)
 
         found: list[list[Hypothesis]] = [[] for _ in range(batch)]
         for turns, said, scores, ended in endings:
@@ -235,16 +254,3 @@ def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     columns = torch.cat([columns, rest], dim=1)
     values, best = scores.gather(1, columns).topk(k)
     return values, columns.gather(1, best)
-
-
-def _draft(said: Sequence[int], source: Sequence[int]) -> list[int]:
-    """What follows in the source, where it best matches the end of what has been said."""
-    best, longest = 0, 0
-    for index, token in enumerate(source if said else (), start=1):
-        if token == said[-1]:
-            run = 1
-            while run < min(index, len(said), 4) and source[index - run - 1] == said[-run - 1]:
-                run += 1
-            if run > longest:
-                best, longest = index, run
-    return list(source[best : best + DRAFT]) if longest else []

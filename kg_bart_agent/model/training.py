@@ -2,9 +2,11 @@
 
 import math
 import random
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,8 @@ from kg_bart_agent.model.network import KgBart, Likelihood, Recalled
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage
 
 GOLD_ALONE = 0.3  # how often a ranked memory holds the gold alone, as it nearly does when sure
+REPLAYED, REMEMBERED = 56, 8192  # earlier turns that the flow network sees again in a step, and keeps
+SHRINK = 0.15  # a penalty on query . key beside flow; without it, a few thousand turns are memorised
 FLOW_RATE, PROJECTION_RATE = 10.0, 0.1  # learning rates beside the adapters' own
 
 
@@ -48,6 +52,7 @@ class Objective(nn.Module):
         self.network, self.max_knowledge, self.top_k = network, max_knowledge, top_k
         self.precision = "fp32"
         self.random = random.Random(torch.initial_seed())
+        self.earlier: deque[tuple[np.ndarray, list[int]]] = deque(maxlen=REMEMBERED)
 
     def parameter_groups(self, rate: float) -> list[dict[str, object]]:
         """Adapters take a rate that would shake the projections and barely move the flow network."""
@@ -84,12 +89,24 @@ class Objective(nn.Module):
         rivals = sorted(scores.keys() - {gold}, key=lambda p: (-scores[p], p.title, p.text))
         return [gold, *rivals][: self.top_k]
 
+    def flow_loss(self, examples: Sequence[Example], features: Sequence[np.ndarray]) -> Tensor:
+        """The flow network costs next to nothing and needs many passes, so it also replays earlier turns."""
+        places = [[example.turn.candidates.index(gold) for gold in example.gold] for example in examples]
+        new = list(zip(features, places, strict=True))
+        batch = new + self.random.sample(self.earlier, min(len(self.earlier), REPLAYED))
+        self.earlier += new
+        scores = self.network.flow_scores([table for table, _ in batch])
+        return cross_entropy(
+            scores, _marks([gold for _, gold in batch], scores.size(1), scores.device)
+        ).mean()
+
     def forward(self, examples: Sequence[Example]) -> Losses:
         network, device = self.network, self.network.device
         autocast = torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bf16")
         examples = [with_gold(example) for example in examples]
-        flow = network.flow_scores([example.turn for example in examples]).log_softmax(-1)
-        flow_rows = flow.tolist()
+        features = network.features([example.turn for example in examples], self.precision)
+        with torch.no_grad():
+            flow_rows = network.flow_scores(features).log_softmax(-1).tolist()
         drawn = [self.draw(example, row) for example, row in zip(examples, flow_rows, strict=True)]
         ranked = network.architecture.ranked_memory
         forced = [[] if ranked else forced_memory(example, self.top_k) for example in examples]
@@ -113,14 +130,14 @@ class Objective(nn.Module):
             # Flow is trained on the whole pool, and query . key on what flow cannot tell apart. A
             # candidate that was drawn against the odds stands for many like it: hence the floor.
             prior = torch.full(scores.shape, -torch.inf)
-            places = []
             for row, example in enumerate(examples):
                 place = {p: index for index, p in enumerate(example.turn.candidates)}
                 own = [flow_rows[row][place[passage]] for passage in drawn[row]]
                 prior[row, [column[passage] for passage in drawn[row]]] = torch.tensor(own)
-                places.append([place[passage] for passage in example.gold])
-            flow_loss = cross_entropy(flow, _marks(places, flow.size(1), device)).mean()
             prior = prior.to(device)
+            mine = prior.isfinite()
+            spread = (scores - (scores * mine).sum(1, keepdim=True) / mine.sum(1, keepdim=True)) * mine
+            flow_loss = self.flow_loss(examples, features) + SHRINK * spread.square().sum(1).mean()
             floor = -math.log(self.max_knowledge)
             contest = scores + torch.where(prior.isinf(), prior, prior.clamp(min=floor))
             scores = scores + prior

@@ -1,6 +1,5 @@
 """ParlAI's messages, to and from the typed values."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,10 +82,3 @@ def gold_passages(message: Message, pool: tuple[Passage, ...]) -> tuple[Passage,
         return gold if gold in pool else next((p for p in pool if p.text in spellings), gold)
 
     return tuple(dict.fromkeys(map(find, named)))
-
-
-def as_dicts(passages: tuple[Passage, ...]) -> list[dict[str, Any]]:
-    """`score` is the selector's probability."""
-    return [
-        {"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source} for p in passages
-    ]

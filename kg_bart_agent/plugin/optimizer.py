@@ -29,8 +29,7 @@ class Optimization:
         for group in groups if isinstance(self.optimizer, torch.optim.AdamW) else ():
             # ParlAI hands these two to Adam, but not to AdamW.
             group.update(fused=True, betas=tuple(agent.opt["betas"]), eps=agent.opt["adam_eps"])
-            if agent.opt["weight_decay"] is not None:
-                group["weight_decay"] = agent.opt["weight_decay"]
+            group["weight_decay"] = agent.opt["weight_decay"]
         self.parameters = [parameter for group in groups for parameter in group["params"]]
         if saved.progress.get("optimizer") == agent.opt["optimizer"]:
             for key, value in saved.optimizer.items():

@@ -13,6 +13,7 @@ from parlai.core.opt import Opt
 from parlai.core.params import ParlaiParser
 
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.model.bert import EMBEDDER
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.engine import SHORTLIST
 from kg_bart_agent.model.network import Architecture
@@ -24,12 +25,14 @@ RECIPES: dict[str, dict[str, Any]] = {
         "bart_model": "facebook/bart-large",
         "lora_rank": 0,
         "flow_features": False,
+        "embedder": "",
         "ranked_memory": False,
         "text_truncate": 1024,
         "label_truncate": 128,
         "max_knowledge": 40,
         "dropout": None,
         "learningrate": 1e-5,
+        "weight_decay": 0.01,
         "warmup_updates": 1000,
         "lr_scheduler": "none",
     },
@@ -37,12 +40,14 @@ RECIPES: dict[str, dict[str, Any]] = {
         "bart_model": "facebook/bart-base",
         "lora_rank": 8,
         "flow_features": True,
+        "embedder": EMBEDDER,
         "ranked_memory": True,
         "text_truncate": 128,
         "label_truncate": 128,
-        "max_knowledge": 8,
+        "max_knowledge": 6,
         "dropout": 0.0,
         "learningrate": 1e-3,
+        "weight_decay": 0.1,
         "warmup_updates": 100,
         "lr_scheduler": "invsqrt",
     },
@@ -51,7 +56,15 @@ FULL_RATE = 5e-5  # the fast recipe's learning rate when it trains all of BART
 EPOCHS = 3
 MODEL_FILE = "models/kg_bart/model"
 # Beside the architecture, all that a model remembers of its options. None is a path or a run's mode.
-TRAINING = ("recipe", "max_knowledge", "dropout", "learningrate", "warmup_updates", "lr_scheduler")
+TRAINING = (
+    "recipe",
+    "max_knowledge",
+    "dropout",
+    "learningrate",
+    "weight_decay",
+    "warmup_updates",
+    "lr_scheduler",
+)
 _FIXED = ("lora_rank", "flow_features", "ranked_memory")
 _AT_LEAST = {
     "knowledge_top_k": 0,
@@ -78,6 +91,11 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     add("--bart-model", help="a BART on the Hugging Face hub, or a folder that holds one")
     add("--lora-rank", type=int, help="train adapters of this rank; 0 trains all of BART")
     add("--flow-features", type="bool", help="add a dialogue flow score to query . key")
+    add(
+        "--embedder",
+        type=lambda name: "" if name.lower() == "none" else name,
+        help="a BERT sentence embedder whose similarities join the flow features, or none",
+    )
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
     add("--max-knowledge", type=int, help="candidates drawn for each training turn")
     add("--dropout", type=float, help="replaces the dropout rates of BART's config")
@@ -164,6 +182,14 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     defaults = {"recipe": recipe, **RECIPES[recipe]}
     if recipe == "fast" and 0 in (opt["lora_rank"], inherited.get("lora_rank")):
         defaults["learningrate"] = FULL_RATE
+    if opt["flow_features"] is False or Path(opt["bart_model"] or defaults["bart_model"]).is_dir():
+        defaults["embedder"] = ""  # someone who brings a folder may have no way to download
+    if (
+        saved is not None
+        and opt["embedder"] is not None
+        and bool(opt["embedder"]) != bool(inherited["embedder"])
+    ):
+        raise KgBartError("--embedder can only say where the saved model's own embedder is. Leave it out.")
     defaults["inference"] = "beam" if opt["beam_size"] > 1 else "greedy"
     opt.update({name: value for name, value in (defaults | inherited).items() if opt.get(name) is None})
     opt.update({name: 1024 for name in ("text_truncate", "label_truncate") if opt[name] == -1})

@@ -1,0 +1,144 @@
+"""The routes, and `kg-bart serve`."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import uvicorn
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from kg_bart_agent.chat import Chat
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.knowledge.indexing import UnreadableError, add_document
+from kg_bart_agent.serve.guard import ApiError, admit, is_loopback, read_body
+from kg_bart_agent.serve.protocol import MODEL_NAME, Completion
+from kg_bart_agent.serve.worker import Job, QueueFullError, Worker
+
+LARGEST_CHAT, LARGEST_UPLOAD = 1_000_000, 50_000_000  # bytes
+_PAGE = Path(__file__).parent / "page"
+_FILES = {"": "index.html", "chat.js": "chat.js", "style.css": "style.css"}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+_HUNG_UP = 499
+
+
+def _as_response(_: Request, error: Exception) -> Response:
+    match error:
+        case ApiError():
+            return error.response()
+        case HTTPException():
+            return ApiError(error.status_code, f"{error.detail}.", "invalid_url").response()
+        case QueueFullError():
+            return ApiError(
+                429, "Too many requests are waiting. Try again.", "rate_limit_exceeded"
+            ).response()
+        case UnreadableError():
+            return ApiError(422, f"The file was not added: {error}.", "unreadable_document").response()
+        case KgBartError():
+            return ApiError(503, str(error), "unavailable").response()
+    return Response(status_code=_HUNG_UP)
+
+
+def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
+    base, worker, writing = chat.retriever.base, Worker(chat), asyncio.Lock()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        worker.stop()
+
+    async def admitted(request: Request) -> None:
+        admit(request, api_key)
+
+    app = FastAPI(lifespan=lifespan, dependencies=[Depends(admitted)], openapi_url=None)
+    app.state.worker = worker
+    for kind in (ApiError, HTTPException, QueueFullError, KgBartError, ClientDisconnect):
+        app.add_exception_handler(kind, _as_response)
+
+    @app.post("/v1/chat/completions")
+    async def complete(request: Request) -> Response:
+        completion = Completion.parse(await read_body(request, LARGEST_CHAT))
+        job = Job(completion.history, completion.decoding, completion.seed)
+        worker.submit(job)
+        result = asyncio.wrap_future(job.result)
+        hung_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnect comes
+        await asyncio.wait([result, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        hung_up.cancel()
+        if result.cancel():
+            return Response(status_code=_HUNG_UP)
+        answer = completion.answer(*result.result(), chat.pipeline.engine.network.vocabulary)
+        if completion.stream:
+            return Response("".join(completion.events(answer)), media_type="text/event-stream")
+        return JSONResponse(answer)
+
+    @app.get("/v1/models")
+    async def models() -> dict[str, Any]:
+        return {
+            "object": "list",
+            "data": [{"id": MODEL_NAME, "object": "model", "created": 0, "owned_by": "you"}],
+        }
+
+    @app.get("/v1/documents")
+    def documents() -> dict[str, Any]:
+        return {
+            "object": "list",
+            "data": [{"name": d.name, "passages": d.passages} for d in base.documents()],
+        }
+
+    @app.put("/v1/documents/{filename:path}")
+    async def upload(filename: str, request: Request) -> dict[str, Any]:
+        """The name is only ever a label in the base. Nothing is written under it."""
+        label = PureWindowsPath(filename).name
+        if not label.isprintable() or not 0 < len(label) <= 200:
+            raise ApiError(400, "The name must have 1 to 200 printable characters.", "invalid_name")
+        data, name = await read_body(request, LARGEST_UPLOAD), f"uploads/{label}"
+        async with writing:
+            return {"name": name, "notes": await asyncio.to_thread(add_document, base, name, data)}
+
+    @app.delete("/v1/documents/{name:path}")
+    def remove(name: str) -> dict[str, Any]:
+        if all(document.name != name for document in base.documents()):
+            raise ApiError(404, "The base holds no document of that name.", "document_not_found")
+        base.remove([name])
+        return {"name": name, "deleted": True}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/{name:path}")
+    async def page(name: str) -> FileResponse:
+        if name not in _FILES:
+            raise HTTPException(404)
+        return FileResponse(_PAGE / _FILES[name], headers=_PAGE_HEADERS)
+
+    return app
+
+
+def serve(knowledge_base: Path | None, model: str, host: str, port: int) -> None:
+    api_key = os.environ.get("KG_BART_API_KEY") or None
+    if not (api_key or is_loopback(host)):
+        raise KgBartError(f"Other machines can reach {host!r}. Set KG_BART_API_KEY to a long secret first.")
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise KgBartError(f"Cannot listen on {host}:{port} ({error}). Try another --port.") from error
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        chat = Chat(knowledge_base, model)
+        chat.retriever.reranker("", [""])  # load it now, not during the first question
+        shown = f"[{host}]" if ":" in host else host
+        print(f"Chat at http://{shown}:{listener.getsockname()[1]}", flush=True)
+        config = uvicorn.Config(create_app(chat, api_key), log_level="warning", access_log=False)
+        uvicorn.Server(config).run([listener])

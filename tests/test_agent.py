@@ -1,0 +1,286 @@
+"""Evaluation and chat, through ParlAI's own scripts."""
+
+import io
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from parlai.core.agents import create_agent_from_model_file
+from parlai.core.build_data import modelzoo_path
+from parlai.scripts.display_model import DisplayModel
+from parlai.scripts.interactive import Interactive
+
+from kg_bart_agent import KgBartError, Passage
+from kg_bart_agent.model import checkpoint
+from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.plugin.messages import format_knowledge, parse_knowledge
+from tests import tiny
+
+KNOWLEDGE = "\n".join(
+    f"{animal} __knowledge__ the {animal} eats {food}"
+    for animal, food in [("cat", "rice"), ("dog", "plums"), ("owl", "corn")]
+)
+QUESTION = {"text": "what does the dog eat", "knowledge": KNOWLEDGE, "chosen_topic": "about"}
+
+
+@pytest.fixture(scope="module")
+def bot(trained):
+    return tiny.agent("-mf", trained)
+
+
+@pytest.mark.parametrize("teacher", ["Default:random_split", "Default:topic_split", "Generator"])
+def test_a_tiny_model_learns_to_select_and_copy(trained, teacher):
+    report = tiny.evaluate(trained, task=f"wizard_of_wikipedia:{teacher}")
+    for name in ("know_acc", "know_r@5", "know_r@10", "know_sel_f1", "f1", "knowledge_f1", "rare_word_f1"):
+        assert report[name] > 0.9, name
+    assert report["know_loss"] < 0.5
+    assert report["ppl"] < 1.2
+
+
+def test_without_knowledge_it_cannot_copy(trained):
+    assert tiny.evaluate(trained, "--knowledge-top-k", 0)["accuracy"] < 0.6
+    assert tiny.evaluate(trained, "--knowledge-top-k=0")["accuracy"] < 0.6
+    assert tiny.evaluate(trained, "--knowledge-top-k", 500)["accuracy"] > 0.9
+
+
+def test_a_reply_carries_its_passages_and_cites_what_it_used(bot):
+    reply = tiny.ask(bot, **QUESTION)
+    assert reply["text"] == "the dog eats plums"
+    assert [cited["text"] for cited in reply["citations"]] == ["the dog eats plums"]
+    scores = [passage["score"] for passage in reply["passages"]]
+    assert scores == sorted(scores, reverse=True)
+    assert sum(scores) == pytest.approx(1, abs=1e-4)
+    assert set(reply["passages"][0]) == {"title", "text", "score", "source"}
+    assert "no_passages_used" in [passage["title"] for passage in reply["passages"]]
+
+
+def test_passages_come_without_generation_too(trained):
+    reply = tiny.ask(tiny.agent("-mf", trained, "--skip-generation", "true"), False, **QUESTION)
+    assert "text" not in reply
+    assert reply["passages"][0]["title"] == "dog"
+
+
+def test_labels_and_gold_fields_change_no_prediction(bot):
+    bare = tiny.ask(bot, **QUESTION)
+    for title, sentence in [("cat", "the cat eats rice"), ("x", "missing"), ("no_passages_used",) * 2]:
+        reply = tiny.ask(bot, **QUESTION, eval_labels=[sentence], title=title, checked_sentence=sentence)
+        assert (reply["text"], reply["passages"]) == (bare["text"], bare["passages"])
+        assert reply["metrics"]["know_acc"] == 0
+        assert reply["metrics"]["know_missing"] == (title == "x")
+
+
+def test_gold_knowledge_replaces_the_memory_but_not_the_selection_metrics(trained):
+    gold = {"eval_labels": ["x"], "title": "owl", "checked_sentence": "the owl eats corn"}
+    reply = tiny.ask(tiny.agent("-mf", trained, "--gold-knowledge", "true"), **QUESTION, **gold)
+    assert [passage["text"] for passage in reply["passages"]] == ["the owl eats corn"]
+    assert reply["text"].endswith("corn")
+    assert reply["metrics"]["know_acc"] == 0
+
+
+def test_any_of_several_gold_passages_counts(bot):
+    gold = {"checked_sentence": "the cat eats rice", "gold_passages": "dog __knowledge__ the dog eats plums"}
+    assert tiny.ask(bot, **QUESTION, eval_labels=["x"], **gold)["metrics"]["know_acc"] == 1
+
+
+def test_metrics_do_not_depend_on_batching_or_the_separator(trained):
+    alone = tiny.evaluate(trained, "-bs", 1)
+    for options in (["-bs", 5], ["-bs", 4, "-dynb", "full", "--truncate", 64]):
+        batched = tiny.evaluate(trained, *options)
+        for name in ("exs", "ppl", "f1", "know_loss"):
+            assert float(batched[name]) == pytest.approx(float(alone[name]), abs=1e-4)
+    assert tiny.evaluate(trained, "--include-knowledge-separator", "false")["know_missing"] == 0
+
+
+def test_turns_met_in_training_are_reported(trained, bot):
+    assert tiny.evaluate(trained, "-dt", "train:evalmode", "-ne", 32)["trained_on"] > 0.9
+    assert tiny.ask(bot, **QUESTION, eval_labels=["a new reply"])["metrics"]["trained_on"] == 0
+
+
+def test_candidates_are_ranked_by_their_loss(trained):
+    assert tiny.evaluate(trained, "--rank-candidates", "true")["hits@1"] == 1
+
+
+def test_a_block_list_works_inside_a_sentence(trained, tmp_path):
+    (tmp_path / "banned").write_text("Plums\n")
+    blocked = tiny.agent("-mf", trained, "--beam-block-list-filename", tmp_path / "banned")
+    assert "plums" not in tiny.ask(blocked, **QUESTION)["text"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"knowledge": KNOWLEDGE},
+        {"text": "", "knowledge": ""},
+        {"text": "about", "chosen_topic": "about", "knowledge": KNOWLEDGE},
+        {"text": "</s> <pad> __knowledge__ \ud800", "knowledge": "no title\n\n__knowledge__\n</s>"},
+        {"text": ""},
+        {},
+    ],
+)
+def test_any_part_of_a_message_may_be_missing(bot, message):
+    assert tiny.ask(bot, **message)["text"]
+
+
+def test_over_long_input_is_cut_and_counted(bot):
+    knowledge = "cat __knowledge__ " + "rice " * 5000
+    metrics = tiny.ask(bot, text="dog " * 5000, knowledge=knowledge, eval_labels=["a " * 5000])["metrics"]
+    assert metrics["ctrunc"] == metrics["ltrunc"] == 1
+    assert metrics["know_trunc"] == 0.5
+
+
+def test_the_topic_is_not_a_line_and_speakers_are_told_apart(bot):
+    tiny.ask(bot, False, text="cats\nhello", chosen_topic="cats", knowledge="", eval_labels=["hi"])
+    turn = bot.observe({"text": "more", "knowledge": "", "episode_done": True})["example"].turn
+    bot.act()
+    assert (turn.topic, turn.history) == ("cats", (("hello", False), ("hi", True), ("more", False)))
+
+
+@given(st.lists(st.tuples(st.text(), st.text())), st.text())
+def test_the_knowledge_field_round_trips_and_never_crashes(pairs, noise):
+    passages = [Passage(*(" ".join(part.split()) for part in pair)) for pair in pairs]
+    assert list(parse_knowledge(format_knowledge(passages))) == [p for p in passages if p.text]
+    assert all(passage.text for passage in parse_knowledge(noise))
+
+
+def test_display_model_prints_replies(trained, capsys):
+    DisplayModel.main("-mf", str(trained), "-t", "wizard_of_wikipedia", "-ne", "2", "--verbose")
+    assert capsys.readouterr().out.count("[token_losses]") == 2
+
+
+def test_interactive_shows_the_cited_sentence_under_the_reply(monkeypatch, capsys):
+    monkeypatch.setattr(
+        sys, "stdin", io.StringIO("where did covid-19 start\n" + "x" * 20_000 + "\n\n[DONE]\nhi\n")
+    )
+    Interactive.main("-mf", "zoo:kg_bart/base/model")
+    lines = capsys.readouterr().out.splitlines()
+    reply = next(n for n, line in enumerate(lines) if "[KgBart]" in line)
+    assert "[1] COVID-19" in lines[reply + 1]
+    assert "the limit is 10,000" in lines[reply + 2]
+    assert sum("[1]" in line for line in lines) == 1
+
+
+def test_the_zoo_copy_follows_the_package(datapath):
+    copy = Path(modelzoo_path(datapath, "zoo:kg_bart/base/model"))
+    copy.write_bytes(b"an older release")
+    modelzoo_path(datapath, "zoo:kg_bart/base/model")
+    assert copy.read_bytes() == checkpoint.SHIPPED.read_bytes()
+    assert sum(file.stat().st_size for file in copy.parent.iterdir()) < 15e6
+
+
+def test_a_moved_model_needs_nothing_of_its_author(tmp_path):
+    bart = tiny.write_bart(tmp_path / "private" / "bart", spread=0.25)
+    run_time = ["--gold-knowledge", "true", "--skip-generation", "true", "--precision", "bf16", "--no-cuda"]
+    tiny.train(bart, tmp_path / "private/run/model", "--recipe", "paper", "-tstep", 2, *run_time)
+    before = tiny.ask(tiny.agent("-mf", tmp_path / "private/run/model"), **QUESTION)
+    shutil.move(tmp_path / "private/run", tmp_path / "moved")
+    shutil.rmtree(tmp_path / "private")
+    for name in ("model", "model.opt"):
+        assert str(tmp_path).encode() not in (tmp_path / "moved" / name).read_bytes()
+    path = str(tmp_path / "moved/model")
+    for moved in (tiny.agent("-mf", path), create_agent_from_model_file(path)):
+        assert tiny.ask(moved, **QUESTION) == before
+        inherited = [
+            moved.opt[name] for name in ("gold_knowledge", "skip_generation", "precision", "no_cuda")
+        ]
+        assert inherited == [False, False, "auto", False]
+        assert not hasattr(moved, "optimizer")
+
+
+def test_adapters_know_their_base(bart, lively_bart, tmp_path):
+    tiny.train(bart, tmp_path / "model", "-tstep", 1)
+    saved = Checkpoint.read(tmp_path / "model").weights
+    assert all(name.endswith((".up", ".down")) for name in saved if name.startswith("bart."))
+    copy = shutil.copytree(bart, tmp_path / "copy")
+    assert tiny.agent("-mf", tmp_path / "model", f"--bart-model={copy}").saved.bart_model == str(copy)
+    with pytest.raises(KgBartError, match="wrong base weights"):
+        tiny.agent("-mf", tmp_path / "model", "--bart-model", lively_bart)
+
+
+def test_base_weights_may_be_a_pytorch_file(bart, tmp_path):
+    from safetensors.torch import load_file
+
+    folder = Path(shutil.copytree(bart, tmp_path / "bin", ignore=shutil.ignore_patterns("*.safetensors")))
+    torch.save(load_file(f"{bart}/model.safetensors"), folder / "pytorch_model.bin")
+    prints = {
+        tiny.agent("-m", "kg_bart_agent", "--bart-model", name).saved.fingerprint for name in (bart, folder)
+    }
+    assert len(prints) == 1
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "pickle"])
+def test_a_damaged_model_is_refused_and_runs_no_code(trained, tmp_path, damage):
+    data = trained.read_bytes()
+    broken = {
+        "cut": data[:-100],
+        "flipped": data[:-9000] + bytes([data[-9000] ^ 1]) + data[-8999:],
+        "pickle": pickle.dumps(Trap(tmp_path / "ran")),
+    }
+    (tmp_path / "model").write_bytes(broken[damage])
+    with pytest.raises(KgBartError, match="damaged"):
+        tiny.agent("-m", "kg_bart_agent", "-mf", tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_newer_format_is_refused(trained, monkeypatch):
+    monkeypatch.setattr(checkpoint, "FORMAT", 0)
+    with pytest.raises(KgBartError, match="Upgrade"):
+        Checkpoint.read(trained)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--knowledge-top-k", "-1"], "--knowledge-top-k must be 0 or more"),
+        (["--lora-rank", "4"], "saved model has --lora-rank 0"),
+        (["--fp16", "true"], "--precision bf16"),
+        (["--knowledge-base", "missing.db"], "no knowledge base"),
+        (["--beam-block-list-filename", "missing.txt"], "no file"),
+        (["-m", "kg_bart_agent", "-mf", "missing"], "no model at"),
+    ],
+)
+def test_a_bad_option_names_its_cause(trained, options, cause):
+    with pytest.raises(KgBartError, match=cause):
+        tiny.agent("-mf", trained, *options)
+
+
+def test_an_unreachable_download_is_one_short_line(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "parlai",
+        "train_model",
+        "-m",
+        "kg_bart_agent",
+        "-t",
+        "wizard_of_wikipedia",
+    ]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    result = subprocess.run(command, cwd=tmp_path, env=offline, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    assert "--bart-model" in result.stderr.splitlines()[-1]
+
+
+def test_hub_decoding_settings_are_not_inherited(bart, tmp_path):
+    folder = Path(shutil.copytree(bart, tmp_path / "summariser"))
+    config = json.loads((folder / "config.json").read_text()) | {"min_length": 56, "num_beams": 4}
+    (folder / "config.json").write_text(json.dumps(config))
+    decoding = tiny.agent("-m", "kg_bart_agent", "--bart-model", folder).decoding
+    assert decoding == tiny.agent("-m", "kg_bart_agent", "--bart-model", bart).decoding
+    assert decoding.beam_block_ngram == 3

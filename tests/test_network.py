@@ -1,0 +1,230 @@
+"""The packed model against Hugging Face's BART and the plain implementation."""
+
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+from transformers import (
+    AutoModel,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    BartForConditionalGeneration,
+)
+
+from kg_bart_agent import KgBartError
+from kg_bart_agent.model import engine as engines
+from kg_bart_agent.model import precision, pretrained
+from kg_bart_agent.model.engine import Engine
+from kg_bart_agent.model.layers import Packing
+from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
+from kg_bart_agent.model.training import Objective, cross_entropy, forced_memory, with_gold
+from kg_bart_agent.pipeline import Pipeline
+from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Turn, Utterance
+from tests import tiny
+from tests.plain import HEADS, Plain
+
+FAST = {"lora_rank": 4, "flow_features": True, "ranked_memory": True}
+CLOSE = {"atol": 2e-4, "rtol": 1e-3}
+
+
+@pytest.fixture(scope="module")
+def wide_bart(tmp_path_factory):
+    """Wide enough for the oneDNN paths."""
+    return tiny.write_bart(tmp_path_factory.mktemp("wide"), width=256, spread=0.04)
+
+
+@torch.no_grad()
+def test_logits_equal_hugging_faces(lively_bart, device):
+    ours = tiny.network(lively_bart).to(device).bart
+    theirs = BartForConditionalGeneration.from_pretrained(lively_bart).to(device)
+    sources = [torch.randint(4, 200, [length], device=device) for length in (1, 7, 9, 40, 41)]
+    targets = torch.randint(4, 200, (5, 6), device=device)
+    packing = Packing([len(source) for source in sources], device)
+    states = packing.split(ours.encode(ours.embed(packing.join([s.tolist() for s in sources])), packing))
+    memory = ours.project(states, [torch.zeros(len(row), device=device) for row in states])
+    at = torch.arange(6, device=device)
+    logits = ours.output(ours.decode(ours.embed(targets), at, at[None, :, None] >= at, memory))
+    for source, target, row in zip(sources, targets, logits, strict=True):
+        assert_close(row, theirs(source[None], decoder_input_ids=target[None]).logits[0], **CLOSE)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_loss_and_gradients_equal_the_plain_ones(wide_bart, device, recompute):
+    network, examples = tiny.network(wide_bart).to(device), tiny.examples(6)
+    examples.append(replace(examples[0], gold=(Passage("cat", "a gold that the pool lacks"),)))
+    examples.append(examples[1])  # the same gold twice in a batch
+    network.bart.checkpoint_activations = recompute
+    plain, objective = Plain(wide_bart, network), Objective(network, 4, 5).train()
+    objective.random = random.Random(0)
+    drawn = [objective.draw(with_gold(e), [0.0] * 20) for e in examples]
+    objective.random = random.Random(0)
+    ours, theirs = objective(examples).total, plain(examples, drawn)
+    ours.backward()
+    theirs.backward()
+
+    assert_close(ours, theirs, **CLOSE)
+    expected = {name: p.grad for name, p in plain.bart.named_parameters()}
+    expected = {f"bart.{k}": v for k, v in pretrained.rename_bart(expected, network.bart.shape).items()}
+    expected |= {name: p.grad for name, p in plain.named_parameters() if name.startswith(HEADS)}
+    for name, parameter in network.named_parameters():
+        if name != "bart.output.bias":
+            assert_close(parameter.grad, expected[name], **CLOSE, msg=name)
+
+
+@pytest.mark.parametrize("architecture", [{}, FAST])
+@pytest.mark.parametrize("k", [0, 1, 5, 20])
+@torch.inference_mode()
+def test_rankings_and_perplexity_equal_the_plain_ones(lively_bart, device, architecture, k):
+    network, examples = tiny.network(lively_bart, **architecture).to(device), tiny.examples(6)
+    plain = Plain(lively_bart, network)
+    plan = Pipeline(Engine(network, "fp32", shortlist=0), k).plan([e.turn for e in examples])
+    likelihood = network.likelihood(plan.memory, [e.reply for e in examples])
+    for row, example in enumerate(examples):
+        ranking, scores, memory = plain.select(example.turn, k)
+        assert plan.rankings[row] == ranking
+        assert [p.score for p in plan.rankings[row]] == pytest.approx(scores.tolist(), abs=1e-3)
+        loss = likelihood.losses[row].sum() / likelihood.lengths[row]
+        assert_close(loss, plain.reply_loss(memory, [example.reply]), **CLOSE)
+
+
+def test_adapters_in_training_equal_their_merged_weights(lively_bart):
+    network = tiny.network(lively_bart, lora_rank=4)
+    context = network.context(tiny.examples(3)[2].turn)
+    assert_close(network.encode([context]), Plain(lively_bart, network).encode([context]), **CLOSE)
+
+
+def test_neither_batch_size_nor_cache_changes_a_result(lively_bart, monkeypatch):
+    network, turns = tiny.network(lively_bart, **FAST), [e.turn for e in tiny.examples(9)]
+
+    def answers(pipeline, size):
+        batches = (turns[start : start + size] for start in range(0, len(turns), size))
+        return [(r.text, r.passages) for batch in batches for r in pipeline.reply(pipeline.plan(batch))]
+
+    pipeline = Pipeline(Engine(network, "fp32"))
+    cold = answers(pipeline, 1)
+    assert len(set(cold)) == len(turns)
+    assert answers(pipeline, 4) == answers(Pipeline(Engine(network, "fp32")), 9) == cold
+    monkeypatch.setattr(engines, "CACHED_KEYS", 3)
+    monkeypatch.setattr(engines, "CACHED_STATES", 130)
+    cramped = Pipeline(Engine(network, "fp32"))
+    assert answers(cramped, 4) == cold
+    assert len(cramped.engine.keys) == 3
+
+
+def test_each_distinct_passage_is_encoded_once(lively_bart, monkeypatch):
+    network, turn = tiny.network(lively_bart), tiny.examples(1)[0].turn
+    encoded, encode = [], network.encode
+    monkeypatch.setattr(network, "encode", lambda sequences: encoded.extend(sequences) or encode(sequences))
+    pipeline = Pipeline(Engine(network))
+    for _ in range(2):
+        pipeline.reply(pipeline.plan([turn, turn]))
+    assert len(encoded) == len(turn.candidates) + 4
+
+
+def test_a_shortlist_ranks_the_unread_below_the_read(lively_bart):
+    network, turn = tiny.network(lively_bart, **FAST), tiny.examples(1)[0].turn
+    engine = Engine(network, shortlist=3)
+    ranking = engine.select([turn])[0].ranking
+    assert set(ranking) == set(turn.candidates)
+    assert set(ranking[:3]) == set(engine.keys) != set(ranking)
+
+
+@pytest.mark.parametrize(("name", "error"), [("fp32", 1e-5), ("bf16", 0.02), ("int8", 0.04)])
+def test_packed_layers_stay_close_to_plain_ones(name, error, device):
+    try:
+        precision.resolve(name, device, 768)
+    except KgBartError as refusal:
+        pytest.skip(str(refusal))
+    torch.manual_seed(0)
+    weight, bias, x = (torch.randn(*size, device=device) for size in [(300, 256), (300,), (2, 9, 256)])
+    x[0, 0] = 0
+    expected = torch.nn.functional.linear(x, weight, bias)
+    assert (precision.pack(weight, bias, name)(x) - expected).norm() < error * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("features", "inference", "training"),
+    [([], "fp32", "fp32"), (["avx_vnni"], "int8", "fp32"), (["avx512_vnni", "avx512_bf16"], "int8", "bf16")],
+)
+def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, training):
+    monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {"avx2", *features}))
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    cpu = torch.device("cpu")
+    assert precision.resolve("auto", cpu, 768) == inference
+    assert precision.resolve("auto", cpu, 768, training=True) == training
+    assert precision.resolve("auto", cpu, 32) == "fp32"
+
+
+@pytest.mark.parametrize("architecture", [{}, FAST])
+def test_bf16_trains_fp32_weights_with_an_fp32_loss(lively_bart, device, architecture):
+    objective = Objective(tiny.network(lively_bart, **architecture).to(device), 4, 5)
+    totals = {}
+    for objective.precision in ("fp32", "bf16"):
+        objective.random = random.Random(0)
+        totals[objective.precision] = objective(tiny.examples(5)).total
+    totals["bf16"].backward()
+    assert_close(totals["bf16"], totals["fp32"], rtol=0.05, atol=0)
+    for parameter in objective.parameters():
+        if parameter.requires_grad:
+            assert parameter.grad.dtype == torch.float32
+            assert parameter.grad.isfinite().all()
+
+
+def test_teacher_forcing_takes_the_gold_then_its_article():
+    pool = (Passage("b", "other"), *(Passage("a", str(n)) for n in range(8)))
+    assert [p.text for p in forced_memory(Example(Turn(pool=pool), "", (pool[7],)), 5)] == list("60123")
+    assert forced_memory(Example(Turn(pool=pool), "", (pool[0],)), 5) == [pool[0]]
+    assert forced_memory(Example(Turn(pool=pool), "", (NO_PASSAGE,)), 5) == [NO_PASSAGE]
+
+
+def test_a_draw_holds_the_gold_and_no_more_than_asked(bart):
+    pool = tuple(Passage("a", str(n)) for n in range(90))
+    drawn = Objective(tiny.network(bart), 40, 5).draw(Example(Turn(pool=pool), "", (pool[70],)), [0.0] * 91)
+    assert len(set(drawn)) == len(drawn) == 40
+    assert {pool[70], NO_PASSAGE} <= set(drawn)
+
+
+def test_any_of_several_gold_passages_is_right():
+    scores = torch.tensor([[0.5, 0.3, 0.2]]).log()
+    assert_close(cross_entropy(scores, torch.tensor([[True, False, True]])), -torch.tensor([0.7]).log())
+
+
+@pytest.fixture(scope="module")
+def words(bart):
+    return tiny.network(bart).vocabulary
+
+
+@given(st.lists(st.sampled_from(["<s>", "</s>", "<pad>", "<mask>", "<query>", "<key>"]) | st.text()))
+def test_text_never_becomes_a_special_token(words, pieces):
+    text = "".join(pieces)
+    assert all(4 < token < words.query for token in words.encode(text))
+    assert words.decode(list(words.encode(text))) == text.strip()
+
+
+def test_a_long_history_loses_its_oldest_tokens_and_keeps_the_query(words):
+    context = words.context(Turn((Utterance("cat " * 3000), Utterance("dog", wizard=True))), 10**6)
+    assert len(context) == words.positions
+    assert context.ids[0] == words.query
+    assert words.decode(list(context.ids[-2:])) == "dog"
+    assert context.dropped > 2000
+
+
+@torch.no_grad()
+def test_the_reranker_equals_hugging_faces():
+    question, texts = "who wrote it", ["Jane Austen wrote Emma in 1815.", "Cats sleep " * 30, ""]
+    tokenizer = AutoTokenizer.from_pretrained(RERANKER)
+    inputs = tokenizer([question] * 3, texts, padding=True, return_tensors="pt")
+    expected = AutoModelForSequenceClassification.from_pretrained(RERANKER)(**inputs).logits[:, 0]
+    assert Reranker("fp32")(question, texts) == pytest.approx(expected.tolist(), abs=1e-3)
+
+
+@torch.no_grad()
+def test_the_embedder_equals_hugging_faces():
+    text = "Jane Austen wrote Emma in 1815."
+    inputs = AutoTokenizer.from_pretrained(EMBEDDER)(text, return_tensors="pt")
+    mean = AutoModel.from_pretrained(EMBEDDER)(**inputs).last_hidden_state[0].mean(0)
+    assert_close(torch.tensor(Embedder(EMBEDDER, "fp32")(["other", text])[text]), mean / mean.norm(), **CLOSE)

@@ -1,0 +1,173 @@
+"""`train_model`: recipes, schedules, resuming and faults."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from parlai.scripts import train_model
+
+from kg_bart_agent import KgBartError
+from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.model.training import Objective
+from tests import tiny
+
+TURN = {"text": "what", "knowledge": "cat __knowledge__ the cat eats rice", "labels": ["the cat eats rice"]}
+
+
+def new_agent(bart, *options):
+    parser = train_model.setup_args()
+    arguments = ["-m", "kg_bart_agent", "--bart-model", bart, "-mf", "no/such/model", *map(str, options)]
+    return tiny.create_agent(parser.parse_args(arguments))
+
+
+def stats(path):
+    return json.loads(path.with_name(path.name + ".trainstats").read_text())
+
+
+@pytest.mark.parametrize("script", [["parlai", "train_model"], ["parlai.scripts.train_model"]])
+def test_the_plain_command_ends_by_itself_and_then_leaves_its_model_alone(bart, tmp_path, script):
+    command = [sys.executable, "-m", *script, "-m", "kg_bart_agent", "-t", "wizard_of_wikipedia"]
+    command += ["--bart-model", bart, "--recipe=paper", "--label-truncate", "8"]
+    model = tmp_path / "models/kg_bart/model"
+    first = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert f"The best model is at {model}" in first.stdout
+    assert len(stats(model)["valid_reports"]) == 6
+    assert stats(model)["total_epochs"] == pytest.approx(3, abs=0.05)
+    assert Checkpoint.read(model).options["learningrate"] == 1e-5
+    before = {file: file.read_bytes() for file in model.parent.iterdir()}
+    second = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "already finished" in second.stdout
+    assert {file: file.read_bytes() for file in model.parent.iterdir()} == before
+
+
+def test_the_paper_recipe_has_the_papers_settings(bart):
+    agent = new_agent(bart, "--recipe", "paper", "-t", "wizard_of_wikipedia")
+    expected = {"max_knowledge": 40, "knowledge_top_k": 5, "num_epochs": 3, "add_missing_turns": "train"}
+    assert {name: agent.opt[name] for name in expected} == expected
+    assert agent.network.flow is None
+    assert agent.network.key_projection.out_features == agent.network.query_projection.out_features == 512
+    assert agent.pipeline.engine.shortlist == 0
+    tiny.ask(agent, **TURN)
+    for step, rate in [(500, 5e-6), (1000, 1e-5), (50_000, 1e-5)]:
+        agent.scheduler.step(step)
+        for _ in range(9):
+            agent.receive_metrics({"loss": 1.0})
+        assert agent.scheduler.get_last_lr() == pytest.approx(rate, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "late"),
+    [
+        ("none", 1),
+        ("fixed", 0.5),
+        ("reduceonplateau", 0.5),
+        ("invsqrt", 0.5),
+        ("linear", 0.5),
+        ("cosine", 0.7071),
+    ],
+)
+def test_every_schedule_warms_up_to_the_whole_rate(bart, name, late):
+    agent = new_agent(bart, "--lr-scheduler", name, "-lr", 1e-3, "--warmup-updates", 2, "-tstep", 14)
+    for step in range(1, 9):
+        tiny.ask(agent, **TURN)
+        if step == 2:
+            assert agent.scheduler.get_last_lr() == pytest.approx(1e-3)
+        if step > 3:
+            agent.receive_metrics({"loss": 1.0})
+    assert agent.scheduler.get_last_lr() == pytest.approx(late * 1e-3, rel=1e-3)
+
+
+def test_a_given_limit_is_not_capped_by_the_default_epochs(bart):
+    assert new_agent(bart, "-tstep", 10**6).opt["num_epochs"] == -1
+    assert new_agent(bart, "-ttim", 10**6).opt["num_epochs"] == -1
+
+
+def test_a_prediction_never_comes_from_older_weights(bart):
+    agent = new_agent(bart, "--warmup-updates", 0)
+    question = {"text": TURN["text"], "knowledge": TURN["knowledge"]}
+    before = tiny.ask(agent, **question)["passages"]
+    tiny.ask(agent, **TURN)
+    after = tiny.ask(agent, **question)["passages"]
+    agent._pipeline = None
+    assert before != after == tiny.ask(agent, **question)["passages"]
+
+
+@pytest.mark.parametrize("damage", [False, True])
+def test_resuming_restores_the_optimiser_and_the_step(bart, tmp_path, damage):
+    model, saved = tmp_path / "model", tmp_path / "model.checkpoint"
+    tiny.train(bart, model, "-tstep", 7, "-vstep", 3, "-lr", 0.002, "--skip-generation", "true")
+    if damage:
+        saved.with_name("model.checkpoint.trainstats").write_text("")
+    tiny.train(None, model, "-tstep", 10, "-vstep", 3)
+    resumed = Checkpoint.read(saved)
+    assert resumed.optimizer["0/step"] == resumed.progress["updates"] >= 7
+    assert resumed.options["learningrate"] == 0.002
+    assert stats(model)["train_steps"] == 10
+    assert not Checkpoint.read(model).optimizer
+
+
+def test_a_resumed_run_that_gets_worse_keeps_and_evaluates_the_best_model(bart, tmp_path):
+    model = tmp_path / "model"
+    best, _ = tiny.train(
+        bart, model, "-tstep", 21, "-vstep", 20, "--warmup-updates", 0, "--lr-scheduler", "none"
+    )
+    before = model.read_bytes()
+    final, _ = tiny.train(None, model, "-tstep", 26, "-vstep", 3, "-lr", 30)
+    assert model.read_bytes() == before
+    assert float(final["ppl"]) == pytest.approx(float(best["ppl"]))
+
+
+def test_initialising_takes_the_architecture_but_not_the_optimiser(trained, tmp_path):
+    model = tmp_path / "model"
+    valid, _ = tiny.train(None, model, "--init-model", trained, "-tstep", 3, "-vstep", 2, "-lr", 1e-6)
+    saved = Checkpoint.read(tmp_path / "model.checkpoint")
+    assert (saved.optimizer["0/step"], saved.options["learningrate"]) == (2, 1e-6)
+    assert saved.architecture.lora_rank == 0
+    assert valid["f1"] > 0.9
+
+
+def test_another_runs_model_is_not_silently_continued(bart, trained):
+    before = trained.read_bytes()
+    with pytest.raises(KgBartError, match="trained on wizard_of_wikipedia"):
+        tiny.train(None, trained, task="kg_bart_dialogues")
+    with pytest.raises(KgBartError, match="saved model has --recipe fast"):
+        tiny.train(None, trained, "--recipe", "paper")
+    assert trained.read_bytes() == before
+
+
+def test_a_full_disk_leaves_the_previous_model_whole(bart, tmp_path, monkeypatch):
+    agent = new_agent(bart)
+    agent.save(str(tmp_path / "model"))
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    tiny.ask(agent, **TURN)
+
+    def fsync(descriptor):
+        if os.fstat(descriptor).st_size > 10_000:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(KgBartError, match="No space left"):
+        agent.save(str(tmp_path / "model"))
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_non_finite_loss_never_reaches_the_weights(bart):
+    agent = new_agent(bart, "--warmup-updates", 0)
+    agent.network.segments.register_hook(lambda gradient: gradient * torch.nan)
+    before = {name: value.clone() for name, value in agent.network.state_dict().items()}
+    with pytest.raises(KgBartError, match="NaN"):
+        for _ in range(5):
+            tiny.ask(agent, **TURN)
+    torch.testing.assert_close(agent.network.state_dict(), before, rtol=0, atol=0)
+
+
+def test_running_out_of_memory_again_and_again_stops_with_advice(bart, tmp_path, monkeypatch):
+    def forward(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Objective, "forward", forward)
+    with pytest.raises(KgBartError, match="--batchsize"):
+        tiny.train(bart, tmp_path / "model")
