@@ -29,6 +29,30 @@ setup(
     },
     entry_points={"console_scripts": ["kg-bart = kg_bart_agent.cli:main"]},
     install_requires=[
-        "parlai>=1.5.1,<1.6",
+        "parlai==1.5.1",  # the newest whose own pins allow today's PyTorch, transformers and NumPy
+        "setuptools<81",  # ParlAI imports pkg_resources
+        "torch>=2.13",
+        "transformers>=5",
+        "safetensors>=0.8",
+        "huggingface_hub>=1",
+        "tokenizers",
+        "numpy",
+        "cachetools",
+        "PyStemmer",
+        "sentencex>=1",
+        "tqdm",
+        "beautifulsoup4",
+        "lxml",
+        "mammoth",
+        "mistune>=3",
+        "pypdfium2>=5",
+        "fastapi",
+        "pydantic>=2",
+        "uvicorn",
     ],
+    extras_require={
+        "test": ["pytest", "hypothesis", "openai", "playwright", "python-docx", "reportlab"],
+        "lint": ["ruff", "mypy", "types-cachetools"],
+        "benchmark": ["ctranslate2", "psutil"],
+    },
 )

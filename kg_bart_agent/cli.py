@@ -51,9 +51,7 @@ def _remove(args: argparse.Namespace) -> int:
     for path in args.paths:
         found = [path] if path in held else indexing.under(held, [indexing.locate(path)])
         if not (path and found):
-            raise KgBartError(
-                f"The base holds nothing at {path!r}, so nothing was removed. See `kg-bart list`."
-            )
+            raise KgBartError(f"The base holds nothing at {path!r}, so nothing was removed. See `kg-bart list`.")
         names += found
     base.remove(names)
     for name in dict.fromkeys(names):

@@ -18,6 +18,4 @@ def write_whole(path: str | Path, data: bytes) -> None:
     except OSError as error:
         if partial.exists():
             partial.unlink()
-        raise KgBartError(
-            f"Cannot write {path} ({error.strerror}). Any earlier copy is unchanged."
-        ) from error
+        raise KgBartError(f"Cannot write {path} ({error.strerror}). Any earlier copy is unchanged.") from error

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from kg_bart_agent import grounding
 from kg_bart_agent.knowledge.intent import STOCK_REPLIES
-from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.engine import Engine, Selection
+from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.search import Decoding
 from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply, Turn
 

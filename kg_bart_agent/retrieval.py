@@ -18,9 +18,7 @@ from kg_bart_agent.values import Turn
 class Retriever:
     """The sample and the reranker are loaded when a turn first needs them."""
 
-    def __init__(
-        self, path: str | Path | None, precision: str = "auto", device: torch.device | None = None
-    ) -> None:
+    def __init__(self, path: str | Path | None, precision: str = "auto", device: torch.device | None = None) -> None:
         self.precision, self.device = precision, device
         if path:
             self.base = KnowledgeBase(path)

@@ -95,6 +95,4 @@ class Reply:
 
 def as_dicts(passages: Sequence[Passage]) -> list[dict[str, Any]]:
     """Ranked passages for a message or an API. `score` is the selector's probability."""
-    return [
-        {"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source} for p in passages
-    ]
+    return [{"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source} for p in passages]

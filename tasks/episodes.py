@@ -41,9 +41,7 @@ def split_of(keys: Sequence[str]) -> list[str]:
     return [splits[key] for key in keys]
 
 
-def turn_fields(
-    text: str, reply: str, pool: Sequence[Passage] | None, gold: Sequence[Passage]
-) -> dict[str, Any]:
+def turn_fields(text: str, reply: str, pool: Sequence[Passage] | None, gold: Sequence[Passage]) -> dict[str, Any]:
     """A turn as the Wizard teacher would send it, with any further gold passages beside the first."""
     fields: dict[str, Any] = {"text": text, "labels": [reply]}
     if pool is not None:

@@ -37,9 +37,7 @@ class Question:
 
 def read_questions(prefix: str) -> list[Question]:
     """The answerable questions of PREFIX_questions.jsonl."""
-    documents = {
-        d.get("title"): d.get("text", "") for _, d in read_records(Path(f"{prefix}_documents.jsonl"))
-    }
+    documents = {d.get("title"): d.get("text", "") for _, d in read_records(Path(f"{prefix}_documents.jsonl"))}
     questions = []
     for place, record in read_records(Path(f"{prefix}_questions.jsonl")):
         text, title, answers = record.get("question"), record.get("title"), record.get("answers")
@@ -84,7 +82,5 @@ def _episode(base: KnowledgeBase, question: Question, *, casual: bool) -> Episod
     """Empty if the pool misses the answer. A casual question has no capitals or punctuation."""
     text = " ".join(words(question.text)) if casual else question.text
     pool = training_pool(base, Turn((Utterance(text),)))
-    gold = sorted(
-        filter(question.is_answered_by, pool), key=lambda p: -share(terms(question.around), terms(p.text))
-    )
+    gold = sorted(filter(question.is_answered_by, pool), key=lambda p: -share(terms(question.around), terms(p.text)))
     return [turn_fields(text, gold[0].text, pool, gold[:1])] if gold else []

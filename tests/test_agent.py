@@ -156,9 +156,7 @@ def test_display_model_prints_replies(trained, capsys):
 
 
 def test_interactive_shows_the_cited_sentence_under_the_reply(monkeypatch, capsys):
-    monkeypatch.setattr(
-        sys, "stdin", io.StringIO("where did covid-19 start\n" + "x" * 20_000 + "\n\n[DONE]\nhi\n")
-    )
+    monkeypatch.setattr(sys, "stdin", io.StringIO("where did covid-19 start\n" + "x" * 20_000 + "\n\n[DONE]\nhi\n"))
     Interactive.main("-mf", "zoo:kg_bart/base/model")
     lines = capsys.readouterr().out.splitlines()
     reply = next(n for n, line in enumerate(lines) if "[KgBart]" in line)
@@ -187,9 +185,7 @@ def test_a_moved_model_needs_nothing_of_its_author(tmp_path):
     path = str(tmp_path / "moved/model")
     for moved in (tiny.agent("-mf", path), create_agent_from_model_file(path)):
         assert tiny.ask(moved, **QUESTION) == before
-        inherited = [
-            moved.opt[name] for name in ("gold_knowledge", "skip_generation", "precision", "no_cuda")
-        ]
+        inherited = [moved.opt[name] for name in ("gold_knowledge", "skip_generation", "precision", "no_cuda")]
         assert inherited == [False, False, "auto", False]
         assert not hasattr(moved, "optimizer")
 
@@ -209,9 +205,7 @@ def test_base_weights_may_be_a_pytorch_file(bart, tmp_path):
 
     folder = Path(shutil.copytree(bart, tmp_path / "bin", ignore=shutil.ignore_patterns("*.safetensors")))
     torch.save(load_file(f"{bart}/model.safetensors"), folder / "pytorch_model.bin")
-    prints = {
-        tiny.agent("-m", "kg_bart_agent", "--bart-model", name).saved.fingerprint for name in (bart, folder)
-    }
+    prints = {tiny.agent("-m", "kg_bart_agent", "--bart-model", name).saved.fingerprint for name in (bart, folder)}
     assert len(prints) == 1
 
 

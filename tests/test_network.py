@@ -18,9 +18,9 @@ from transformers import (
 from kg_bart_agent import KgBartError
 from kg_bart_agent.model import engine as engines
 from kg_bart_agent.model import precision, pretrained
+from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
 from kg_bart_agent.model.engine import Engine
 from kg_bart_agent.model.layers import Packing
-from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
 from kg_bart_agent.model.training import Objective, cross_entropy, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Turn, Utterance

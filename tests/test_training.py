@@ -111,9 +111,7 @@ def test_resuming_restores_the_optimiser_and_the_step(bart, tmp_path, damage):
 
 def test_a_resumed_run_that_gets_worse_keeps_and_evaluates_the_best_model(bart, tmp_path):
     model = tmp_path / "model"
-    best, _ = tiny.train(
-        bart, model, "-tstep", 21, "-vstep", 20, "--warmup-updates", 0, "--lr-scheduler", "none"
-    )
+    best, _ = tiny.train(bart, model, "-tstep", 21, "-vstep", 20, "--warmup-updates", 0, "--lr-scheduler", "none")
     before = model.read_bytes()
     final, _ = tiny.train(None, model, "-tstep", 26, "-vstep", 3, "-lr", 30)
     assert model.read_bytes() == before

@@ -80,9 +80,7 @@ def examples(count, seed=0):
             for title, texts in articles(chance).items()
             for text in texts
         ][: chance.randint(3, 8)]
-        lines = [
-            Utterance(" ".join(chance.sample(FOODS, chance.randint(1, 6))), n % 2 == 1) for n in range(5)
-        ]
+        lines = [Utterance(" ".join(chance.sample(FOODS, chance.randint(1, 6))), n % 2 == 1) for n in range(5)]
         gold = chance.choice([*pool, NO_PASSAGE])
         turn = Turn(tuple(lines[: chance.choice([0, 1, 3, 5])]), tuple(pool), chance.choice(["", "cat"]))
         made.append(Example(turn, gold.text, (gold,)))

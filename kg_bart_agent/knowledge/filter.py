@@ -154,9 +154,7 @@ def _pooled(turn: Turn, purpose: Purpose, search: Search) -> Turn:
     floor = min(search.evidence.values()) - 1
     evidence = {row.id: search.evidence.get(row.id, floor) - search.best for row in search.rows}
     rows = _as_articles(sorted(search.rows, key=lambda row: -evidence[row.id]))
-    pool = tuple(
-        replace(row.passage, score=_ABOVE_NO_PASSAGE + TRUST[purpose] * evidence[row.id]) for row in rows
-    )
+    pool = tuple(replace(row.passage, score=_ABOVE_NO_PASSAGE + TRUST[purpose] * evidence[row.id]) for row in rows)
     if purpose is Purpose.QUESTION:
         return Turn((Utterance(search.query),), pool, "", purpose)
     return Turn(turn.history, pool, pool[0].title, purpose)

@@ -27,9 +27,7 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-def add_document(
-    base: KnowledgeBase, name: str, data: bytes, advance: Callable[[int], object] = int
-) -> list[str]:
+def add_document(base: KnowledgeBase, name: str, data: bytes, advance: Callable[[int], object] = int) -> list[str]:
     """Add or replace one document, and return notes on what it left out."""
     notes: list[str] = []
 

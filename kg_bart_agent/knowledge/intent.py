@@ -57,9 +57,7 @@ _ABOUT_BOT = re.compile(
     r"|are you (a |an )?(bot|robot|human|person|real|ai|alive|chatbot|there)|(can you )?help( me)?)$"
     r"|\byour (name|age|favou?rite|hobb\w+)\b"
 )
-_MORE = re.compile(
-    r"\b(more|else|another|continue|go on|elaborate|tell)\b|^(yes|yeah|sure|and|why|really)( please)?$"
-)
+_MORE = re.compile(r"\b(more|else|another|continue|go on|elaborate|tell)\b|^(yes|yeah|sure|and|why|really)( please)?$")
 _OPINION = re.compile(r"\b(do you (like|love|enjoy|have)|have you( ever)?|what do you think)\b")
 _PERSONAL = word_set("i im ive my we our")
 _THIRD_PARTY = word_set("it its he she they them that this his her their")

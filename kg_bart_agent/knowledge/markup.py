@@ -91,8 +91,10 @@ def _walk(element: HtmlElement, outline: Outline) -> None:
             outline.heading(int(child.tag[1]), child.text_content())
         elif child.tag in ("ul", "ol", "dl"):
             _list(child, outline, "")
+            outline.end_list()
         elif child.tag == "table" and not child.xpath(".//table|.//h1|.//h2|.//h3"):
             _table(child, outline)
+            outline.end_list()
         else:
             _walk(child, outline)
     outline.paragraph("".join(run))

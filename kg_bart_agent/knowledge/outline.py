@@ -82,6 +82,9 @@ class Outline:
             self._sections[-1].paragraphs.pop()  # it says nothing without its items
         self._add(": ".join([*lead, text if text[-1] in ".!?" else text.rstrip(",;:") + "."]))
 
+    def end_list(self) -> None:
+        self._lead = ""
+
     def sections(self) -> list[Section]:
         self._keep_bare_heading()
         return [section for section in self._sections if section.paragraphs]

@@ -21,10 +21,11 @@ EXTENSIONS = (".txt", ".md", ".markdown", ".html", ".htm", ".pdf", ".docx", *_RE
 
 def decode(data: bytes, *, html: bool = False) -> str:
     """What the byte-order mark says; else UTF-8; else what the page declares, or Windows-1252."""
-    from bs4.dammit import UnicodeDammit
+    from bs4.dammit import EncodingDetector, UnicodeDammit
 
-    encodings = ["utf-8"] if html else ["utf-8", "windows-1252"]
-    text = UnicodeDammit(data, user_encodings=encodings, is_html=html).unicode_markup if data else ""
+    declared = EncodingDetector.find_declared_encoding(data, is_html=True) if html else None
+    encodings = ["utf-8", declared or "windows-1252"]
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise KgBartError("it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
     return text

@@ -68,9 +68,7 @@ def table_rows(text: str) -> Iterator[Record]:
     try:
         for number, row in enumerate(islice(rows, start, None), start + 1):
             if "".join(row[len(names) :]).strip():
-                raise KgBartError(
-                    f"row {number} has more cells than the header; quote any that hold {separator!r}"
-                )
+                raise KgBartError(f"row {number} has more cells than the header; quote any that hold {separator!r}")
             if "".join(row).strip() and [cell.strip().lower() for cell in row] != names:
                 yield f"row {number}", dict(zip(names, [*row, *[""] * len(names)], strict=False))
     except csv.Error as error:

@@ -78,9 +78,7 @@ class KnowledgeBase:
     @contextmanager
     def _connect(self, mode: str) -> Iterator[sqlite3.Connection]:
         if mode != "rwc" and not self.path.is_file():
-            raise KgBartError(
-                f"There is no knowledge base at {self.path}. Make one with `kg-bart index FILE PATH`."
-            )
+            raise KgBartError(f"There is no knowledge base at {self.path}. Make one with `kg-bart index FILE PATH`.")
         try:
             uri = f"{self.path.as_uri()}?mode={mode}"
             with closing(sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None)) as db:
@@ -100,8 +98,7 @@ class KnowledgeBase:
                 raise KgBartError(f"{self.path} is not a knowledge base. Choose another file.")
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                 raise KgBartError(
-                    f"{self.path} has format {version}, and this release reads up to {FORMAT}. "
-                    "Upgrade kg_bart_agent."
+                    f"{self.path} has format {version}, and this release reads up to {FORMAT}. Upgrade kg_bart_agent."
                 )
             yield db
             db.execute("COMMIT")
@@ -136,12 +133,8 @@ class KnowledgeBase:
                 elif (kept := old[same].pop())[1] != section.place:
                     db.execute("UPDATE sections SET place = ? WHERE id = ?", [section.place, kept[0]])
             _delete(db, sorted(row[0] for rows in old.values() for row in rows))
-            (count,) = db.execute(
-                "SELECT total(passages) FROM sections WHERE document = ?", [document]
-            ).fetchone()
-            db.execute(
-                "UPDATE documents SET digest = ?, passages = ? WHERE id = ?", [digest, count, document]
-            )
+            (count,) = db.execute("SELECT total(passages) FROM sections WHERE document = ?", [document]).fetchone()
+            db.execute("UPDATE documents SET digest = ?, passages = ? WHERE id = ?", [digest, count, document])
         return int(count)
 
     def remove(self, names: Iterable[str]) -> None:

@@ -80,8 +80,7 @@ class Checkpoint:
             )
         except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
             raise KgBartError(
-                f"{path} is damaged, or is not a kg_bart_agent model ({error}). "
-                "Copy it again, or train a new one."
+                f"{path} is damaged, or is not a kg_bart_agent model ({error}). Copy it again, or train a new one."
             ) from error
 
     def write(self, path: str | Path) -> None:

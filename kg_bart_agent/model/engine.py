@@ -13,8 +13,8 @@ from torch import Tensor
 
 from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model.drafts import Habits
-from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.layers import chunks
+from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, Recalled
 from kg_bart_agent.model.search import Decoding, Search
 from kg_bart_agent.model.tokens import Tokens

@@ -146,12 +146,7 @@ def similarity_features(turns: Sequence[Turn], embed: Embed) -> list[np.ndarray]
         floor = max(passage.score for passage in turn.candidates) - _RULED_OUT
         pools.append({at: p.text for at, p in enumerate(turn.candidates[:-1]) if p.score > floor})
     vectors = embed(
-        [
-            text
-            for said, pool in zip(lines, pools, strict=True)
-            if said and pool
-            for text in (*said, *pool.values())
-        ]
+        [text for said, pool in zip(lines, pools, strict=True) if said and pool for text in (*said, *pool.values())]
     )
     tables = []
     for turn, said, pool in zip(turns, lines, pools, strict=True):

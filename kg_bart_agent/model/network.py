@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.model.bart import Bart
-from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.bert import Embedder
 from kg_bart_agent.model.flow import FEATURES, SIMILARITIES, flow_features, similarity_features
 from kg_bart_agent.model.layers import Linear, Packing, round_up
+from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
 from kg_bart_agent.values import Turn
 
@@ -70,9 +70,7 @@ class KgBart(nn.Module):
         self._embedders: dict[str, Embedder] = {}
         if architecture.flow_features:
             inputs = FEATURES + (SIMILARITIES if architecture.embedder else 0)
-            self.flow = nn.Sequential(
-                nn.Linear(inputs, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False)
-            )
+            self.flow = nn.Sequential(nn.Linear(inputs, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False))
 
     @property
     def device(self) -> torch.device:

@@ -61,9 +61,7 @@ def read_weights(name: str) -> dict[str, Tensor]:
     return load_file(fetch(name, "model.safetensors"), backend="pread")
 
 
-def rename(
-    weights: dict[str, Tensor], theirs: str, ours: str, parts: Mapping[str, list[str]]
-) -> dict[str, Tensor]:
+def rename(weights: dict[str, Tensor], theirs: str, ours: str, parts: Mapping[str, list[str]]) -> dict[str, Tensor]:
     """Take one layer's weights out, under our names."""
     renamed = {}
     for part, names in parts.items():
@@ -106,9 +104,7 @@ def bart_weights(name: str, shape: BartShape) -> dict[str, Tensor]:
     try:
         return rename_bart(weights, shape)
     except KeyError as error:
-        raise KgBartError(
-            f"{name!r} holds the wrong base weights: it has no {error}. Check --bart-model."
-        ) from error
+        raise KgBartError(f"{name!r} holds the wrong base weights: it has no {error}. Check --bart-model.") from error
 
 
 def bart_shape_and_tokenizer(name: str) -> tuple[BartShape, str]:

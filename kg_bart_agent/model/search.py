@@ -120,9 +120,7 @@ class Search:
         """ParlAI's length penalty, which counts the start and the end token."""
         return Hypothesis(tokens, score / ((len(tokens) + 3) / 6) ** self.options.beam_length_penalty)
 
-    def _draft_and_verify(
-        self, memory: Memory, context: Tensor, sources: Sequence[Sequence[int]]
-    ) -> list[Hypothesis]:
+    def _draft_and_verify(self, memory: Memory, context: Tensor, sources: Sequence[Sequence[int]]) -> list[Hypothesis]:
         past, drafters = Past(memory), [Drafter(source, self.habits) for source in sources]
         said: list[list[int]] = [[] for _ in sources]
         scores, live, unread = [0.0] * len(sources), list(range(len(sources))), len(self.opening)
@@ -131,10 +129,7 @@ class Search:
             room = min(DRAFT, max(2, DRAFT_ROWS // len(live) - 1), self.limit - furthest - 1)
             drafts = [drafters[turn].draft(said[turn], room) for turn in live]
             size = max(map(len, drafts))
-            lines = [
-                said[t] + draft + [self.end] * (size - len(draft))
-                for t, draft in zip(live, drafts, strict=True)
-            ]
+            lines = [said[t] + draft + [self.end] * (size - len(draft)) for t, draft in zip(live, drafts, strict=True)]
             tokens = self._tensor([(self.opening + line)[-size - unread :] for line in lines])
             starts = self._tensor([len(said[turn]) + 2 - unread for turn in live])
             positions = starts[:, None] + torch.arange(size + unread, device=self.device)

@@ -96,9 +96,7 @@ class Objective(nn.Module):
         batch = new + self.random.sample(self.earlier, min(len(self.earlier), REPLAYED))
         self.earlier += new
         scores = self.network.flow_scores([table for table, _ in batch])
-        return cross_entropy(
-            scores, _marks([gold for _, gold in batch], scores.size(1), scores.device)
-        ).mean()
+        return cross_entropy(scores, _marks([gold for _, gold in batch], scores.size(1), scores.device)).mean()
 
     def forward(self, examples: Sequence[Example]) -> Losses:
         network, device = self.network, self.network.device

@@ -184,11 +184,7 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
         defaults["learningrate"] = FULL_RATE
     if opt["flow_features"] is False or Path(opt["bart_model"] or defaults["bart_model"]).is_dir():
         defaults["embedder"] = ""  # someone who brings a folder may have no way to download
-    if (
-        saved is not None
-        and opt["embedder"] is not None
-        and bool(opt["embedder"]) != bool(inherited["embedder"])
-    ):
+    if saved is not None and opt["embedder"] is not None and bool(opt["embedder"]) != bool(inherited["embedder"]):
         raise KgBartError("--embedder can only say where the saved model's own embedder is. Leave it out.")
     defaults["inference"] = "beam" if opt["beam_size"] > 1 else "greedy"
     opt.update({name: value for name, value in (defaults | inherited).items() if opt.get(name) is None})

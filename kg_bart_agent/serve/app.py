@@ -38,9 +38,7 @@ def _as_response(_: Request, error: Exception) -> Response:
         case HTTPException():
             return ApiError(error.status_code, f"{error.detail}.", "invalid_url").response()
         case QueueFullError():
-            return ApiError(
-                429, "Too many requests are waiting. Try again.", "rate_limit_exceeded"
-            ).response()
+            return ApiError(429, "Too many requests are waiting. Try again.", "rate_limit_exceeded").response()
         case UnreadableError():
             return ApiError(422, f"The file was not added: {error}.", "unreadable_document").response()
         case KgBartError():
@@ -129,9 +127,7 @@ def serve(knowledge_base: Path | None, model: str, host: str, port: int) -> None
     if not (api_key or is_loopback(host)):
         raise KgBartError(f"Other machines can reach {host!r}. Set KG_BART_API_KEY to a long secret first.")
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise KgBartError(f"Cannot listen on {host}:{port} ({error}). Try another --port.") from error
     with listener:

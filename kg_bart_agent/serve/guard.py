@@ -16,9 +16,7 @@ class ApiError(Exception):
         """OpenAI's error shape."""
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
         error = {"message": self.message, "type": kind, "param": self.param, "code": self.code}
-        return JSONResponse(
-            {"error": error}, self.status, {"Retry-After": "1"} if self.status == 429 else None
-        )
+        return JSONResponse({"error": error}, self.status, {"Retry-After": "1"} if self.status == 429 else None)
 
 
 def is_loopback(host: str) -> bool:

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# ParlAI's own default lies inside the environment, and would go with it.
+export PARLAI_DATAPATH ?= $(CURDIR)/data
+
+.PHONY: chat test lint install
+
+chat: install
+	$(BIN)/parlai interactive -mf zoo:kg_bart/base/model
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy kg_bart_agent tasks
+
+install: .venv/installed
+
+.venv/installed: setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -c constraints.txt -e '.[test,lint]'
+	touch $@

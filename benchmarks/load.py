@@ -1,0 +1,115 @@
+"""`kg-bart serve` under load, on loopback: `python -m benchmarks.load PREFIX`."""
+
+import argparse
+import http.client
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.common import hardware, seconds
+from kg_bart_agent import Chat, Utterance
+from kg_bart_agent.knowledge import indexing
+from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.tasks.questions import read_questions
+
+
+class Server:
+    def __init__(self, base: Path) -> None:
+        command = [
+            Path(sys.executable).with_name("kg-bart"),
+            "serve",
+            "--knowledge-base",
+            base,
+            "--port",
+            "0",
+        ]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        assert self.process.stdout
+        self.port = int(self.process.stdout.readline().rpartition(b":")[2])
+
+    def __enter__(self) -> "Server":
+        self.ask("what is the history of the city")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def call(self, method: str, path: str, body: str | None = None) -> Any:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection.request(method, f"/v1/{path}", body)
+        response = connection.getresponse()
+        if response.status != 200:
+            raise RuntimeError(f"{response.status}: {response.read()!r}")
+        return json.load(response)
+
+    def ask(self, text: str) -> str:
+        body = json.dumps({"messages": [{"role": "user", "content": text}]})
+        return self.call("POST", "chat/completions", body)["choices"][0]["message"]["content"]
+
+
+def throughput(base: Path, questions: list[str]) -> None:
+    """Each run has a new process or model, so that none inherits a cache."""
+    chat = Chat(base)
+    chat.say("what is the history of the city")
+    direct = seconds(lambda: [chat.replies([[Utterance(text)]]) for text in questions])
+    spent = {}
+    for clients in (1, 16):
+        with Server(base) as server, ThreadPoolExecutor(clients) as pool:
+            spent[clients] = seconds(lambda: list(pool.map(server.ask, questions)))  # noqa: B023
+    rates = {clients: len(questions) / time for clients, time in spent.items()}
+    print(f"one client: {1000 / rates[1]:.0f} ms a reply, {100 * (spent[1] / direct - 1):+.0f}% on the direct call")
+    print(f"16 clients: {rates[16]:.1f} replies a second, {rates[16] / rates[1]:.2f}x one client", flush=True)
+
+
+def soak(base: Path) -> None:
+    """Every request has its own right answer, so a reply that reaches the wrong client shows."""
+    with Server(base) as server, ThreadPoolExecutor(16) as pool:
+        facts = (f"Locker L{n} opens with the code {7000 + n}." for n in range(1000))
+        server.call("PUT", "documents/lockers.txt", "\n\n".join(facts))
+        stop, changes = threading.Event(), []
+
+        def churn() -> None:
+            while not stop.wait(0.2):
+                changes.append(server.call("PUT", "documents/news.txt", f"Bulletin {len(changes)} is out."))
+                if len(changes) % 3 == 0:
+                    server.call("DELETE", "documents/uploads/news.txt")
+
+        with ThreadPoolExecutor(1) as writer:
+            churning = writer.submit(churn)
+            try:
+                for start in range(0, 1000, 200):
+                    numbers = range(start, start + 200)
+                    replies = pool.map(server.ask, (f"what code opens locker L{n}" for n in numbers))
+                    wrong = sum(str(7000 + n) not in reply for n, reply in zip(numbers, replies, strict=True))
+                    memory = psutil.Process(server.process.pid).memory_info().rss / 1e6
+                    print(
+                        f"{numbers.stop} requests, {len(changes)} uploads: {wrong} wrong, {memory:.0f} MB",
+                        flush=True,
+                    )
+            finally:
+                stop.set()
+            churning.result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", help="of the documents and questions, as for benchmarks.questions")
+    args = parser.parse_args()
+    print(hardware())
+    with tempfile.TemporaryDirectory() as folder:
+        base = Path(folder, "base.db")
+        indexing.index(KnowledgeBase(base, create=True), [f"{args.prefix}_documents.jsonl"])
+        throughput(base, [question.text for question in read_questions(args.prefix)[::5][:160]])
+        soak(base)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,211 @@
+"""The server on a loopback port, with the real `openai` client and a real browser."""
+
+import contextlib
+import http.client
+import json
+import shutil
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import openai
+import pytest
+import uvicorn
+
+from kg_bart_agent import cli
+from kg_bart_agent.serve import worker as workers
+from kg_bart_agent.serve.app import create_app
+
+MOON = [{"role": "user", "content": "how far away is the moon"}]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def serving(chat, api_key=None):
+    app, listener = create_app(chat, api_key), socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    thread = threading.Thread(target=server.run, args=[[listener]])
+    port = listener.getsockname()[1]
+    thread.start()
+    url = f"http://127.0.0.1:{port}"
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key=api_key or "unused", max_retries=0)
+    try:
+        yield SimpleNamespace(port=port, url=url, client=client, worker=app.state.worker)
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture(scope="module")
+def server(shipped):
+    with serving(shipped) as running:
+        yield running
+
+
+def send(server, method, path, body=None, **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+    connection.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
+    return connection
+
+
+def call(*arguments, **headers):
+    with contextlib.closing(send(*arguments, **headers)) as connection:
+        response = connection.getresponse()
+        return response.status, json.load(response)
+
+
+def complete(server, messages=MOON, **options):
+    return server.client.chat.completions.create(model="kg-bart", messages=messages, **options)
+
+
+def test_the_openai_client_gets_a_cited_reply(server):
+    assert [model.id for model in server.client.models.list()] == ["kg-bart"]
+    history = [{"role": "system", "content": "Be brief."}, *MOON]
+    first = complete(server, history).choices[0].message
+    assert "384,400" in first.content
+    assert first.citations[0]["title"] == "Moon"
+    history += [first, {"role": "user", "content": [{"type": "text", "text": "how did it form?"}]}]
+    assert "4.5 billion" in complete(server, history).choices[0].message.content
+
+
+def test_a_stream_carries_the_same_reply(server):
+    whole = complete(server)
+    *chunks, last = complete(server, stream=True, stream_options={"include_usage": True})
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == whole.choices[0].message.content
+    assert chunks[-1].choices[0].delta.citations[0]["title"] == "Moon"
+    assert last.usage == whole.usage
+
+
+def test_length_stop_and_sampling_work(server, monkeypatch):
+    short = complete(server, max_tokens=2)
+    assert (short.choices[0].finish_reason, short.usage.completion_tokens) == ("length", 2)
+    assert complete(server, stop=["384"]).choices[0].message.content.endswith("about ")
+    engine, written = server.worker.chat.pipeline.engine, []
+    generate = engine.generate
+    monkeypatch.setattr(engine, "generate", lambda *args: written.append(generate(*args)) or written[-1])
+    for seed in (1, 1, 2):
+        assert "384,400" in complete(server, temperature=2, seed=seed).choices[0].message.content
+    assert written[0][0][0][0] == written[1][0][0][0] != written[2][0][0][0]
+
+
+@pytest.mark.parametrize("options", [{"n": 2}, {"presence_penalty": 1}, {"logprobs": True}, {"temperature": 9}])
+def test_an_unsupported_parameter_gets_openais_error(server, options):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        complete(server, **options)
+    assert refusal.value.param == next(iter(options))
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "cause"),
+    [
+        ("{", {}, 400, "JSON"),
+        ('{"messages": []}', {}, 400, "messages"),
+        (json.dumps({"messages": [{"role": "user", "content": "a" * 10_001}]}), {}, 400, "10,000"),
+        (None, {"Content_Length": "2000000"}, 413, "1 MB"),
+        ("{}", {"Origin": "http://other.example"}, 403, "Origin"),
+        ("{}", {"Origin": "null"}, 403, "Origin"),
+        ("{}", {"Host": "other.example"}, 403, "Host"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_request_gets_a_4xx_that_names_the_cause(server, body, headers, status, cause):
+    code, answer = call(server, "POST", "/v1/chat/completions", body, **headers)
+    assert code == status
+    assert cause in answer["error"]["message"]
+
+
+def test_documents_come_and_go_and_a_name_is_never_a_path(server, tmp_path):
+    asked = [{"role": "user", "content": "what is the gate code"}]
+    assert call(server, "PUT", "/v1/documents/a.txt", "x", Origin="http://other.example")[0] == 403
+    assert call(server, "PUT", "/v1/documents/a.pdf", "x")[0] == 422
+    _, added = call(server, "PUT", f"/v1/documents/{tmp_path}/gate.txt", "The gate code is 4711.")
+    assert added["name"] == "uploads/gate.txt"
+    assert not list(tmp_path.iterdir())
+    assert {"name": "uploads/gate.txt", "passages": 1} in call(server, "GET", "/v1/documents")[1]["data"]
+    assert "4711" in complete(server, asked).choices[0].message.content
+    assert [call(server, "DELETE", "/v1/documents/uploads/gate.txt")[0] for _ in range(2)] == [200, 404]
+    assert complete(server, asked).choices[0].message.citations == []
+
+
+def test_a_key_guards_the_api_and_other_addresses_need_one(shipped, capsys, monkeypatch):
+    with serving(shipped, "secret") as locked:
+        assert call(locked, "GET", "/v1/documents", Authorization="Bearer wrong")[0] == 401
+        assert call(locked, "GET", "/health")[0] == 200
+        assert complete(locked).choices[0].message.citations
+    monkeypatch.delenv("KG_BART_API_KEY", raising=False)
+    assert cli.main(["serve", "--host", "0.0.0.0"]) == 1
+    assert "KG_BART_API_KEY" in capsys.readouterr().err
+
+
+def test_waiting_requests_are_bounded_batched_and_freed_by_a_hang_up(server, monkeypatch):
+    engine, gate, sizes = server.worker.chat.pipeline.engine, threading.Event(), []
+    select = engine.select
+
+    def held(turns, top_k):
+        sizes.append(len(turns))
+        gate.wait(60)
+        return select(turns, top_k)
+
+    monkeypatch.setattr(engine, "select", held)
+    monkeypatch.setattr(workers, "QUEUE", 3)
+    questions = {"how far away is the moon": "384,400", "who created python": "Guido", "how high is everest": "8,849"}
+    with ThreadPoolExecutor(4) as pool:
+        busy = pool.submit(complete, server)
+        wait_until(lambda: sizes)
+        asked = [pool.submit(complete, server, [{"role": "user", "content": text}]) for text in questions]
+        wait_until(lambda: len(server.worker.waiting) == 3)
+        assert call(server, "GET", "/health")[0] == 200
+        with pytest.raises(openai.RateLimitError):
+            complete(server)
+        monkeypatch.setattr(workers, "QUEUE", 4)
+        leaver = send(server, "POST", "/v1/chat/completions", json.dumps({"messages": MOON}))
+        wait_until(lambda: len(server.worker.waiting) == 4)
+        leaver.close()
+        wait_until(server.worker.waiting[-1].result.cancelled)
+        gate.set()
+        for future, answer in zip([busy, *asked], ["384,400", *questions.values()], strict=True):
+            assert answer in future.result().choices[0].message.content
+    assert sizes == [1, 3]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="the chat page is untested: no chromium on PATH")
+@pytest.mark.parametrize(("width", "scheme"), [(1100, "light"), (360, "dark")])
+def test_the_page_shows_the_papers_demonstration(server, width, scheme):
+    from playwright.sync_api import expect, sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests = browser.new_page(viewport={"width": width, "height": 700}, color_scheme=scheme), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(server.url)
+        expect.set_options(timeout=60_000)
+
+        def ask(count):
+            page.get_by_label("Your message").fill("who runs the <b>harbour</b> cafe?")
+            page.keyboard.press("Enter")
+            expect(page.locator(".reply")).to_have_count(count)
+            return page.locator(".reply").last
+
+        expect(ask(1)).to_contain_text("don't know")
+        text = b"Mira Holt runs the harbour cafe <img src=x onerror=alert(1)>."
+        page.locator("#files").set_input_files({"name": "<i>cafe.txt", "mimeType": "text/plain", "buffer": text})
+        expect(page.locator("#status")).to_contain_text("Added <i>cafe.txt")
+        reply = ask(2)
+        expect(reply.locator("mark").first).to_contain_text("Mira Holt runs")
+        reply.locator("summary").press("Enter")
+        expect(reply.locator("li").first).to_be_visible()
+        assert page.locator("img, i, .user b").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.get_by_label("Remove uploads/<i>cafe.txt").press("Enter")
+        expect(page.locator("#status")).to_contain_text("Removed")
+        assert all(url.startswith(server.url) for url in requests)
+        browser.close()
