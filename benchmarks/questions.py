@@ -31,10 +31,13 @@ def measure(chat: Chat, questions: list[Question], *, casual: bool = False) -> d
     return results
 
 
-def pool_recall(base: KnowledgeBase, questions: list[Question]) -> list[bool]:
+def pool_recall(chat: Chat, questions: list[Question]) -> list[bool]:
     """With a reranker that accepts everything, so that a refusal does not empty the pool."""
-    accepting = Filter(base, lambda _, texts: [99.0] * len(texts))
-    return [any(map(q.is_answered_by, accepting.fill(Turn((Utterance(q.text),))).pool)) for q in questions]
+    accepting = Filter(lambda _, texts: [99.0] * len(texts), chat.retriever.embed)
+    return [
+        any(map(q.is_answered_by, accepting.fill(chat.retriever.base, Turn((Utterance(q.text),))).pool))
+        for q in questions
+    ]
 
 
 def edited_facts(chat: Chat, documents: Path, questions: list[Question], folder: Path) -> list[bool]:
@@ -70,7 +73,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         base = chat.retriever.base = KnowledgeBase(Path(folder, "own.db"), create=True)
         indexing.index(base, [documents])
-        report("own documents", {"pool recall": pool_recall(base, questions), **measure(chat, questions)})
+        report("own documents", {"pool recall": pool_recall(chat, questions), **measure(chat, questions)})
         report("no capitals or question mark", measure(chat, questions[::3], casual=True))
         for number, other in enumerate(args.others):
             base = chat.retriever.base = KnowledgeBase(Path(folder, f"{number}.db"), create=True)
@@ -78,7 +81,7 @@ def main() -> None:
             name = "says it does not know"
             report(f"{Path(other).name} alone", {name: measure(chat, questions)[name]})
             indexing.index(base, [documents])
-            report(f"beside {Path(other).name}", {"pool recall": pool_recall(base, questions)})
+            report(f"beside {Path(other).name}", {"pool recall": pool_recall(chat, questions)})
         report("edited", {"reply gives the new value": edited_facts(chat, documents, questions, Path(folder))})
 
 

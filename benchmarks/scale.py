@@ -39,7 +39,7 @@ def main() -> None:
             print(f"{size:,} passages: {size / first:,.0f} a second, {peak:.0f} MB; again {first / again:.0f}x quicker")
 
             chat.say(asked[-1])
-            look_up = Filter(base, lambda _, texts: [99.0] * len(texts)).fill
+            look_up = partial(Filter(lambda _, texts: [99.0] * len(texts), chat.retriever.embed).fill, base)
             looking = [seconds(partial(look_up, Turn((Utterance(text),)))) for text in asked]
             common = seconds(partial(look_up, Turn((Utterance(COMMON_WORDS),))))
             times = {True: [], False: []}

@@ -18,6 +18,7 @@ from parlai.utils import logging
 
 from benchmarks import common, width
 from benchmarks.common import PLAIN, UNSEEN, load_agent, run_split, seconds, show
+from kg_bart_agent.model.bert import shared_embedder
 from kg_bart_agent.model.precision import resolve
 from kg_bart_agent.values import SHIPPED_NAME
 from tests.plain import PlainAgent
@@ -44,6 +45,7 @@ class Benchmark:
         self.half = resolve("auto", self.device, network.bart.shape.d_model, training=True) == "bf16"
 
     def agent(self, *options: object) -> Any:
+        shared_embedder.cache_clear()
         gc.collect()
         return load_agent(*self.model, "-t", UNSEEN, *options)
 
@@ -138,6 +140,7 @@ class Benchmark:
             show(f"decoding, beam {beams}, batch {batch}, per reply", ours / count, CTranslate2=theirs / count)
 
     def _example(self, steps: int, *options: str) -> float:
+        shared_embedder.cache_clear()
         gc.collect()
         with tempfile.TemporaryDirectory() as folder, common.quiet():
             arguments = ["-m", "kg_bart_agent", "-t", "wizard_of_wikipedia", "-dt", "train:ordered"]

@@ -71,7 +71,7 @@ class KgBartAgent(TorchGeneratorAgent):
         path, resuming = self.run.source()
         saved = Checkpoint.read(path) if path else None
         architecture = options.resolve(opt, saved, resuming=resuming)
-        self.run.open(saved and saved.options["task"])
+        self.run.open(saved.options["task"] if saved else None)
         if saved is None:
             saved = Checkpoint.new(opt["bart_model"], architecture)
         elif not resuming:

@@ -1,6 +1,7 @@
 """`kg-bart`. Each command imports what it needs, so that indexing never waits for PyTorch."""
 
 import argparse
+import io
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -112,6 +113,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return args.run(args)
     except KgBartError as error:

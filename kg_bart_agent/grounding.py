@@ -46,7 +46,8 @@ def best_match(reply: str, pool: Sequence[Passage]) -> Passage:
 
 def cite(reply: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
     """The passages that the reply took words from, each for words that no other supplied."""
-    left, cited = terms(reply), []
+    left = terms(reply)
+    cited: list[Passage] = []
     options = [passage for passage in passages if passage != NO_PASSAGE]
     while options:
         best = max(options, key=lambda p: len(left & terms(p.text) - terms(p.title)))

@@ -1,4 +1,4 @@
-"""Joins the filter, which knows no PyTorch, to its reranker and to the built-in sample."""
+"""Joins the filter, which knows no PyTorch, to its two small models and to the built-in sample."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,20 +6,23 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 
 from kg_bart_agent.knowledge.filter import Filter, training_pool
 from kg_bart_agent.knowledge.indexing import add_sample
 from kg_bart_agent.knowledge.store import KnowledgeBase
-from kg_bart_agent.model.bert import Reranker
+from kg_bart_agent.model.bert import EMBEDDER, Reranker, shared_embedder
+from kg_bart_agent.model.precision import NARROW, resolve
 from kg_bart_agent.values import Turn
 
 
 class Retriever:
-    """The sample and the reranker are loaded when a turn first needs them."""
+    """The sample and the two small models are loaded when a turn first needs them."""
 
-    def __init__(self, path: str | Path | None, precision: str = "auto", device: torch.device | None = None) -> None:
-        self.precision, self.device = precision, device
+    def __init__(self, path: str | Path | None, precision: str, device: torch.device) -> None:
+        self.precision, self.device = resolve(precision, device, NARROW), device
+        self.filter = Filter(self._rerank, self.embed)
         if path:
             self.base = KnowledgeBase(path)
 
@@ -38,7 +41,10 @@ class Retriever:
     def _rerank(self, question: str, passages: Sequence[str]) -> list[float]:
         return self.reranker(question, passages)
 
+    def embed(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        return shared_embedder(EMBEDDER, self.precision, self.device)(texts)
+
     def fill(self, turn: Turn, *, training: bool = False) -> Turn:
         if training:
             return replace(turn, pool=training_pool(self.base, turn))
-        return Filter(self.base, self._rerank).fill(turn)
+        return self.filter.fill(self.base, turn)

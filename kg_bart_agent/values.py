@@ -1,11 +1,13 @@
 """The values that travel between the stages: Turn -> filter -> encode -> select -> decode -> Reply."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
+
+Embed = Callable[[Sequence[str]], Mapping[str, Any]]  # each text's unit vector, as a NumPy array
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from parlai.core.params import ParlaiParser
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.knowledge.outline import clean
 from kg_bart_agent.knowledge.records import named_fields
+from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import (
     EXAMPLES,
     Episode,
@@ -69,6 +70,7 @@ class DefaultTeacher(EpisodeTeacher):
         super().add_cmdline_args(parser, partial_opt)
         parser.add_argument_group(cls.id).add_argument(
             "--dialogues",
+            type=as_typed,
             help="a JSON Lines file, which is split 80/10/10, or a folder with train.jsonl, "
             "valid.jsonl and test.jsonl (default: a small example)",
         )

@@ -12,6 +12,7 @@ from kg_bart_agent.knowledge import indexing
 from kg_bart_agent.knowledge.filter import training_pool
 from kg_bart_agent.knowledge.outline import clean
 from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import (
     EXAMPLES,
     Episode,
@@ -60,6 +61,7 @@ class DefaultTeacher(EpisodeTeacher):
         super().add_cmdline_args(parser, partial_opt)
         parser.add_argument_group(cls.id).add_argument(
             "--questions",
+            type=as_typed,
             metavar="PREFIX",
             help="reads PREFIX_documents.jsonl and PREFIX_questions.jsonl, and splits them by "
             "document (default: a small example)",

@@ -37,7 +37,7 @@ def lively_bart(tmp_path_factory):
 def trained(bart, datapath, tmp_path_factory):
     """A tiny model that has learned the copy task."""
     path = tmp_path_factory.mktemp("trained") / "model"
-    schedule = ["-tstep", 400, "--lr-scheduler", "linear", "--warmup-updates", 20]
+    schedule = ["-tstep", 800, "--lr-scheduler", "linear", "--warmup-updates", 20]
     tiny.train(bart, path, "--lora-rank", 0, "-lr", 3e-3, "-bs", 16, *schedule)
     return path
 

@@ -1,50 +1,36 @@
 """The filter: from a whole knowledge base to a pool like those that the selector was trained on.
 
-A pool is a few articles, best first, each with its sentences in order. For a question, the
-reranker's verdict goes with each passage, and decides whether there is an answer at all.
+A pool is a few articles, best first, each with its sentences in order. The evidence for each
+passage goes with it to the selector, and decides whether there is an answer at all.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.knowledge.evidence import POOL, Evidence, Rerank, enough, weigh
 from kg_bart_agent.knowledge.intent import PRONOUNS, Intent, read_intent
-from kg_bart_agent.knowledge.lookup import Hit, look_up, named
-from kg_bart_agent.knowledge.store import SECTION, KnowledgeBase, Row, Snapshot, opening
+from kg_bart_agent.knowledge.lookup import look_up, named
+from kg_bart_agent.knowledge.nearest import Nearest
+from kg_bart_agent.knowledge.store import KnowledgeBase, Row, Snapshot, opening
 from kg_bart_agent.knowledge.subject import Subject, find_subject
-from kg_bart_agent.values import Passage, Purpose, Turn, Utterance
-from kg_bart_agent.words import share, terms
-
-Rerank = Callable[[str, Sequence[str]], list[float]]
+from kg_bart_agent.values import Embed, Passage, Purpose, Turn, Utterance
+from kg_bart_agent.words import FUNCTION_WORDS, share, terms, words
 
 LONGEST_MESSAGE = 10_000  # characters
-POOL = 59  # with the no-passage choice, 60 candidates
-RERANKED = 16
-# Evidence is the reranker's logit plus WORDS times the share of the query's words that is there.
-WORDS = 3.0
-ENOUGH = 1.0  # evidence below this is no answer
+SHORT = 3  # terms; a message with no more may lean on the one before
+# Naming the subject is itself rewarded, so a follow-up needs more evidence, and most when only the subject matches.
+FOLLOW_UP, SUBJECT_ALONE = 2.0, 7.5
 SAME_SUBJECT = 1.5  # evidence for staying in the article that the chat is about
 TRUST = {Purpose.QUESTION: 3.0, Purpose.CHAT: 0.5}  # the weight of evidence in the selector's score
 _ABOVE_NO_PASSAGE = 40.0  # once the filter has found something, the selector has to use it
 
 
-@dataclass(frozen=True)
-class Search:
-    query: str
-    rows: list[Row]  # best first by their words
-    evidence: dict[int, float]  # of the first few, by id
-
-    @property
-    def best(self) -> float:
-        return max(self.evidence.values(), default=-float("inf"))
-
-
-@dataclass(frozen=True)
 class Filter:
-    base: KnowledgeBase
-    rerank: Rerank
+    def __init__(self, rerank: Rerank, embed: Embed) -> None:
+        self.rerank, self.nearest = rerank, Nearest(embed)
 
-    def fill(self, turn: Turn) -> Turn:
+    def fill(self, base: KnowledgeBase, turn: Turn) -> Turn:
         """The turn with its purpose and pool. A question also loses the history that it has absorbed."""
         _check_length(turn)
         intent = read_intent(turn.message)
@@ -52,36 +38,36 @@ class Filter:
             intent = Intent(Purpose.CHAT, turn.topic, more=True)
         if intent.purpose not in TRUST:
             return replace(turn, purpose=intent.purpose)
-        with self.base.reading() as snapshot:
-            subject = find_subject(snapshot, turn)
-            titled = snapshot.rows(opening(section, 1)[0] for section in named(snapshot, intent.query))
-            titles = list(titled.values())
-            if not terms(intent.query) and (intent.more or intent.purpose is Purpose.CHAT):
-                return _go_on(snapshot, turn, subject and subject.row, more=True)
-            for row in titles:  # "What is X?", "Tell me about X", "I love X"
-                if terms(intent.query) == terms(row.passage.title) and _asks_no_more(intent):
-                    return _go_on(snapshot, turn, row, more=intent.more)
-            for query in _readings(turn.message, intent, subject, titles):
-                search = self.search(snapshot, query, subject, turn if intent.more else None)
-                if search.best >= ENOUGH:
-                    return _pooled(turn, intent.purpose, search)
-            if intent.purpose is Purpose.CHAT and titles:
-                return _go_on(snapshot, turn, titles[0], more=True)
-        asked = intent.purpose is Purpose.QUESTION
-        return replace(turn, purpose=Purpose.UNKNOWN if asked else Purpose.NOTHING_TO_ADD)
+        with base.reading() as snapshot:
+            return self._fill(snapshot, turn, intent, find_subject(snapshot, turn))
 
-    def search(
-        self, snapshot: Snapshot, query: str, subject: Subject | None = None, spent: Turn | None = None
-    ) -> Search:
-        """`spent` is a chat whose used sentences are not to be offered again."""
-        hits = [hit for hit in _hits(snapshot, query) if not (spent and _is_used(hit.row, spent))]
-        top = hits[:RERANKED]
-        logits = self.rerank(query, [_with_headings(hit.row) for hit in top]) if top else []
-        evidence = {hit.row.id: logit + WORDS * hit.score for hit, logit in zip(top, logits, strict=True)}
-        if subject and subject.row and max(evidence.values(), default=ENOUGH) >= ENOUGH:
-            for at in evidence:
-                evidence[at] += SAME_SUBJECT * (at // SECTION == subject.row.id // SECTION)
-        return Search(query, [hit.row for hit in hits], evidence)
+    def _fill(self, snapshot: Snapshot, turn: Turn, intent: Intent, subject: Subject | None) -> Turn:
+        chat = intent.purpose is Purpose.CHAT
+        if chat and not terms(intent.query):  # "Tell me more"
+            return _go_on(snapshot, turn, subject.row if subject else snapshot.first_row(), more=True)
+        titles = _titles(snapshot, intent.query)
+        leans = subject is not None and _leans_on_subject(turn.message, intent, titles)
+        for row in titles if not leans else ():  # "What is X?", "Tell me about X", "I love X"
+            if terms(intent.query) == terms(row.passage.title) and intent.introduces:
+                return _go_on(snapshot, turn, row, more=intent.more)
+
+        def wanted(row: Row) -> bool:
+            return not (intent.more and _is_used(row, turn))
+
+        for query, must_echo in _readings(turn.message, intent, subject, titles):
+            evidence, bar = weigh(snapshot, query, self.rerank, self.nearest, wanted), enough(snapshot.size())
+            if evidence.best is None:
+                continue
+            own = terms(intent.query)
+            echoes = not own or bool(own & terms(evidence.best.headed))
+            if query != intent.query:
+                bar = max(bar, FOLLOW_UP if echoes else SUBJECT_ALONE)
+            strays = chat and titles and evidence.best.section not in [row.section for row in titles]
+            if evidence.strength >= bar and (echoes or not must_echo) and not strays:
+                return _pooled(turn, intent.purpose, evidence, subject)
+        if chat and (about := subject.row if subject and leans else next(iter(titles), None)):
+            return _go_on(snapshot, turn, about, more=True)
+        return replace(turn, purpose=Purpose.NOTHING_TO_ADD if chat else Purpose.UNKNOWN)
 
 
 def training_pool(base: KnowledgeBase, turn: Turn) -> tuple[Passage, ...]:
@@ -89,8 +75,8 @@ def training_pool(base: KnowledgeBase, turn: Turn) -> tuple[Passage, ...]:
     _check_length(turn)
     with base.reading() as snapshot:
         subject = find_subject(snapshot, turn)
-        found = _hits(snapshot, turn.message)[: POOL // 2 if subject else POOL]
-        found += _hits(snapshot, subject.resolve(turn.message)) if subject else []
+        found = look_up(snapshot, turn.message, POOL // 2 if subject else POOL).hits
+        found += look_up(snapshot, subject.resolve(turn.message), POOL).hits if subject else []
     rows = list({hit.row.id: hit.row for hit in found}.values())
     return tuple(row.passage for row in _as_articles(rows[:POOL]))
 
@@ -103,68 +89,72 @@ def _check_length(turn: Turn) -> None:
         )
 
 
-def _asks_no_more(intent: Intent) -> bool:
-    """Where, when and why ask for more than an introduction."""
-    first = intent.query.lower().split()[0]
-    return not first.startswith(("where", "when", "why", "how"))
+def _titles(snapshot: Snapshot, query: str) -> list[Row]:
+    """The opening of each article that the query names. Stems would take "capital" for "Capitalism"."""
+
+    def singulars(text: str) -> set[str]:
+        return {word.removesuffix("s").rstrip("eiy") for word in words(text) if word not in FUNCTION_WORDS}
+
+    ids = [opening(section, 1)[0] for section in named(snapshot, query)]
+    rows = snapshot.rows(ids)
+    return [rows[at] for at in ids if at in rows and singulars(rows[at].passage.title) <= singulars(query)]
 
 
-def _readings(message: str, intent: Intent, subject: Subject | None, titles: list[Row]) -> list[str]:
-    """The queries to try, in order: the message as it stands, and as a follow-up."""
+def _leans_on_subject(message: str, intent: Intent, titles: list[Row]) -> bool:
     own = terms(intent.query)
-    if subject is None or terms(subject.name) <= own:
-        return [intent.query]
-    follow_up = subject.resolve(intent.query)
-    names_another = any(len(terms(row.passage.title)) > 1 for row in titles)
-    if PRONOUNS.search(message) and len(own) <= 3 and not names_another:
-        return [follow_up, *([intent.query] if titles and len(own) > 1 else [])]
+    if any(len(terms(row.passage.title)) > 1 for row in titles):
+        return False
     if PRONOUNS.search(message):
-        return [intent.query, follow_up]
-    if " the " in f" {message.lower()} " and len(own) == 1:  # "What are the symptoms?"
-        return [follow_up, intent.query]
-    return [intent.query]
+        return len(own) <= SHORT
+    return not own or (len(own) == 1 and "the" in words(message) and not titles)  # "What are the symptoms?"
 
 
-def _hits(snapshot: Snapshot, query: str) -> list[Hit]:
-    """The best matches, among them the opening of any article that the query names."""
-    hits = look_up(snapshot, query, POOL).hits
-    first = {opening(section, 1)[0] for section in named(snapshot, query)[:2]}
-    front = [hit for hit in hits[RERANKED - 2 :] if hit.row.id in first]
-    rest = [hit for hit in hits if hit not in front]
-    return [*rest[: RERANKED - len(front)], *front, *rest[RERANKED - len(front) :]]
-
-
-def _with_headings(row: Row) -> str:
-    return f"{row.above.replace(' > ', ', ')} {row.passage.title}: {row.passage.text}".lstrip()
+def _readings(message: str, intent: Intent, subject: Subject | None, titles: list[Row]) -> Iterator[tuple[str, bool]]:
+    """The queries to try, in order, each with whether its answer must have a word of the message."""
+    own = terms(intent.query)
+    if subject is None or (terms(subject.name) <= own and own):
+        yield intent.query, False
+    elif not own:  # "When?"
+        asked = PRONOUNS.search(message) is None and subject.asked
+        yield f"{intent.query.rstrip('?. ')} {asked}" if asked else subject.resolve(intent.query), False
+    elif _leans_on_subject(message, intent, titles):
+        yield subject.resolve(intent.query), intent.purpose is Purpose.CHAT
+        if not PRONOUNS.search(message) or (titles and len(own) > 1):
+            yield intent.query, False
+    else:
+        yield intent.query, False
+        if PRONOUNS.search(message) or len(own) <= SHORT:
+            yield subject.resolve(intent.query), True
 
 
 def _is_used(row: Row, turn: Turn) -> bool:
     own = terms(row.passage.text) - terms(row.passage.title)
     told = (terms(reply) - terms(row.passage.title) for reply in turn.said(wizard=True))
-    return any(share(own, reply) > 0.7 or (len(reply) > 2 and share(reply, own) > 0.7) for reply in told)
+    return any(share(own, reply) > 0.7 or (len(reply) > 1 and share(reply, own) > 0.7) for reply in told)
 
 
 def _as_articles(rows: Iterable[Row]) -> list[Row]:
     rows = list(rows)
-    rank = {section: n for n, section in enumerate(dict.fromkeys(row.id // SECTION for row in rows))}
-    return sorted(rows, key=lambda row: (rank[row.id // SECTION], row.id))
+    rank = {section: n for n, section in enumerate(dict.fromkeys(row.section for row in rows))}
+    return sorted(rows, key=lambda row: (rank[row.section], row.id))
 
 
-def _pooled(turn: Turn, purpose: Purpose, search: Search) -> Turn:
-    floor = min(search.evidence.values()) - 1
-    evidence = {row.id: search.evidence.get(row.id, floor) - search.best for row in search.rows}
-    rows = _as_articles(sorted(search.rows, key=lambda row: -evidence[row.id]))
-    pool = tuple(replace(row.passage, score=_ABOVE_NO_PASSAGE + TRUST[purpose] * evidence[row.id]) for row in rows)
+def _pooled(turn: Turn, purpose: Purpose, evidence: Evidence, subject: Subject | None) -> Turn:
+    current = subject.row.section if subject and subject.row else None
+    floor = min(evidence.scores.values()) - SAME_SUBJECT - 1
+    scores = {r.id: evidence.scores.get(r.id, floor) + SAME_SUBJECT * (r.section == current) for r in evidence.rows}
+    rows, best = _as_articles(sorted(evidence.rows, key=lambda row: -scores[row.id])), max(scores.values())
+    pool = tuple(replace(r.passage, score=_ABOVE_NO_PASSAGE + TRUST[purpose] * (scores[r.id] - best)) for r in rows)
     if purpose is Purpose.QUESTION:
-        return Turn((Utterance(search.query),), pool, "", purpose)
+        return Turn((Utterance(evidence.query),), pool, "", purpose)
     return Turn(turn.history, pool, pool[0].title, purpose)
 
 
 def _go_on(snapshot: Snapshot, turn: Turn, row: Row | None, *, more: bool) -> Turn:
     """Talk about one article: its opening, and what follows the passage that was last used."""
     if row is None:
-        return replace(turn, purpose=Purpose.REMARK if turn.said(wizard=True) else Purpose.GREETING)
-    ids = {*opening(row.id // SECTION, 10), *range(row.id, row.id + 10)}
+        return replace(turn, purpose=Purpose.UNKNOWN)
+    ids = {*opening(row.section, 10), *range(row.id, row.id + 10)}
     rows = [r for _, r in sorted(snapshot.rows(ids).items()) if not (more and _is_used(r, turn))]
     if not rows:
         return replace(turn, purpose=Purpose.ALL_TOLD)

@@ -8,7 +8,7 @@ from kg_bart_agent.words import FUNCTION_WORDS, word_set, words
 
 STOCK_REPLIES = {
     Purpose.UNKNOWN: "I don't know. I couldn't find that in my documents.",
-    Purpose.NOTHING_TO_ADD: "I see. I don't know anything about that from my documents, I'm afraid.",
+    Purpose.NOTHING_TO_ADD: "I see. I don't know much about that. Is there something I can look up for you?",
     Purpose.ALL_TOLD: "That's all I know about it. What else would you like to talk about?",
     Purpose.GREETING: "Hello! What would you like to know?",
     Purpose.HOW_ARE_YOU: "I'm doing well, thanks! What would you like to talk about?",
@@ -55,11 +55,12 @@ _HOW_ARE_YOU = re.compile(
 _ABOUT_BOT = re.compile(
     r"\b((who|what|how old|where) are you( from)?|what (can|do) you (do|know)|who (made|built|created) you"
     r"|are you (a |an )?(bot|robot|human|person|real|ai|alive|chatbot|there)|(can you )?help( me)?)$"
-    r"|\byour (name|age|favou?rite|hobb\w+)\b"
+    r"|\bwhat (topics|subjects|documents|things) (do|can) you\b|\byour (name|age|favou?rite|hobb\w+)\b"
 )
 _MORE = re.compile(r"\b(more|else|another|continue|go on|elaborate|tell)\b|^(yes|yeah|sure|and|why|really)( please)?$")
 _OPINION = re.compile(r"\b(do you (like|love|enjoy|have)|have you( ever)?|what do you think)\b")
-_PERSONAL = word_set("i im ive my we our")
+_PERSONAL = word_set("i im ive my mine we our youre re")
+_SPECIFIC = word_set("where when why how")
 _THIRD_PARTY = word_set("it its he she they them that this his her their")
 
 
@@ -68,6 +69,11 @@ class Intent:
     purpose: Purpose
     query: str = ""  # the message without its courtesies; empty if it only says "go on"
     more: bool = False  # asks for something that has not been said yet
+
+    @property
+    def introduces(self) -> bool:
+        """Whether, if it names only a subject, it asks what that is. Where, when and why ask for more."""
+        return _SPECIFIC.isdisjoint(words(self.query))
 
 
 def read_intent(message: str) -> Intent:
@@ -90,7 +96,7 @@ def read_intent(message: str) -> Intent:
             return Intent(Purpose.CHAT, more=True)
         if said & _GREETINGS or not spoken:
             return Intent(Purpose.GREETING)
-        if not (asks and said & _THIRD_PARTY):
+        if not (asks and (said & _THIRD_PARTY or (len(spoken) <= 3 and not own))):
             return Intent(Purpose.ABOUT_BOT if _OPINION.search(line) else Purpose.REMARK)
     query = _ASKS_TO_BE_TOLD.sub("", message, count=1).strip() or message
     more = bool(re.search(r"\b(more|else)( \w+){0,4} about\b", line))

@@ -84,19 +84,19 @@ def look_up(snapshot: Snapshot, query: str, limit: int) -> Found:
     pairs = set(pairwise(stems(query)))
     hits = []
     for row in (rows[at] for at in score if at in rows):
-        together = len(pairs.intersection(pairwise(stems(row.passage.text)))) / (len(pairs) + 1)
-        hits.append(Hit(row, score[row.id] + _PHRASES * together))
+        in_order = len(pairs.intersection(pairwise(stems(row.passage.text)))) / (len(pairs) + 1)
+        hits.append(Hit(row, score[row.id] + _PHRASES * in_order))
     hits.sort(key=lambda hit: (-hit.score / (1 + len(hit.row.passage.text) / 3000), hit.row.id % SECTION))
     return Found(hits[:limit], weights)
 
 
 def named(snapshot: Snapshot, text: str) -> list[int]:
-    """The sections whose whole title the text spells, the longest titles first."""
+    """The sections whose whole title the text spells, the longest and then the latest first."""
     spoken = stems(text)[-MOST_WORDS:]
     sections: list[int] = []
     taken: set[int] = set()
     for length in range(min(len(spoken), 6), 0, -1):
-        for start in range(len(spoken) - length + 1):
+        for start in reversed(range(len(spoken) - length + 1)):
             span = range(start, start + length)
             if taken.isdisjoint(span) and (found := snapshot.titled(title_key(spoken[start : span.stop]))):
                 sections += found

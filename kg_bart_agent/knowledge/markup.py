@@ -23,6 +23,7 @@ _INLINE = word_set("""
     strong sub sup time tt u var wbr
 """)
 _FRONT_MATTER = re.compile(r"\A---\r?\n((?:[\w-]+:.*\n|[ \t-].*\n){1,50}?)---\r?\n")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _MARKDOWN = mistune.create_markdown(escape=False, plugins=["table", "strikethrough", "speedup"])
 
 
@@ -53,7 +54,7 @@ def read_word(data: bytes, name: str) -> list[Section]:
 
 def read_html(html: str, name: str) -> list[Section]:
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    root = lxml.html.document_fromstring(b"<html>" + html.encode(), parser)
+    root = lxml.html.document_fromstring(b"<html>" + _NOT_XML.sub(" ", html).encode(), parser)
     outline = Outline(clean(root.findtext(".//title") or "") or name)
     for element in list(root.iterdescendants()):
         if _is_furniture(element):

@@ -52,6 +52,15 @@ class Row(NamedTuple):
     above: str
     passage: Passage
 
+    @property
+    def section(self) -> int:
+        return self.id // SECTION
+
+    @property
+    def headed(self) -> str:
+        """The text after all of its headings."""
+        return f"{self.above.replace(' > ', ', ')} {self.passage.title}: {self.passage.text}".lstrip()
+
 
 def title_key(title_stems: Iterable[str]) -> str:
     return " ".join(sorted(set(title_stems)))
@@ -172,6 +181,15 @@ class Snapshot:
 
     def size(self) -> int:
         return int(self.db.execute("SELECT total(passages) FROM documents").fetchone()[0])
+
+    def version(self) -> object:
+        """Equal for two snapshots only if they hold the same passages under the same ids."""
+        query = "SELECT s.id, s.digest, place, name FROM sections s JOIN documents d ON d.id = document"
+        return self.db.execute(query).fetchall()
+
+    def first_row(self) -> Row | None:
+        (section,) = self.db.execute("SELECT min(id) FROM sections").fetchone()
+        return next(iter(self.rows(opening(section or 0, 1)).values()), None)
 
     def last_id(self) -> int:
         return self.db.execute("SELECT max(id) FROM passages").fetchone()[0] or 0

@@ -11,6 +11,8 @@ from kg_bart_agent.words import share, terms, words
 
 _LOOK_BACK = 12  # lines
 _NAME = re.compile(r"\b[A-Z][\w'-]*(?: (?:of |van |de |von )?[A-Z0-9][\w'-]*)*")
+# A question that got no answer changes the subject only if it brought up a thing or a name.
+_NEW_SUBJECT = re.compile(r"(?i:\b(who|what)('s| is| was) (?!the )|\babout\b)|\w [A-Z][a-z]")
 _PEOPLE = {"he", "him", "his", "she", "her"}
 
 
@@ -18,6 +20,7 @@ _PEOPLE = {"he", "him", "his", "she", "her"}
 class Subject:
     name: str
     row: Row | None = None  # the passage that was last used; None if the base lacks the subject
+    asked: str = ""  # the words of the question that the passage answered
 
     def resolve(self, query: str) -> str:
         """The query with the subject in place of its first pronoun, or else at its end."""
@@ -33,16 +36,20 @@ def find_subject(snapshot: Snapshot, turn: Turn) -> Subject | None:
         if not line.wizard:
             if index == len(earlier) - 1 and terms(query := read_intent(line.text).query):
                 return Subject(query)  # a line that got no reply
-        elif line.text == STOCK_REPLIES[Purpose.UNKNOWN] and asked and not PRONOUNS.search(asked):
-            return Subject(" ".join(word for word in words(read_intent(asked).query) if terms(word)))
+        elif line.text == STOCK_REPLIES[Purpose.UNKNOWN] and _NEW_SUBJECT.search(asked) and not PRONOUNS.search(asked):
+            return Subject(_content(asked))
         elif line.text not in STOCK_REPLIES.values():
             for hit in look_up(snapshot, line.text, 4).hits:
                 passage = hit.row.passage
                 if share(terms(line.text), terms(f"{passage.title} {passage.text}")) >= 0.5:
-                    return Subject(_name(hit.row, before, turn.message), hit.row)
+                    return Subject(_name(hit.row, before, turn.message), hit.row, _content(asked))
             if terms(query := read_intent(asked).query):
                 return Subject(query)  # what the reply rested on has since been edited away
     return Subject(turn.topic) if turn.topic else None
+
+
+def _content(message: str) -> str:
+    return " ".join(word for word in words(read_intent(message).query) if terms(word))
 
 
 def _name(row: Row, before: tuple[Utterance, ...], message: str) -> str:

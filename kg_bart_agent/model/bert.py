@@ -5,6 +5,7 @@ BERT's layers are the same as those of BART's encoder, so they run on ours, pack
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,9 @@ class Bert:
     def encode(self, inputs: Sequence[Sequence[str]]) -> Iterator[list[Tensor]]:
         """The [tokens, width] states of each text or pair of texts, a chunk at a time."""
         texts = ([text[:4000].encode(errors="replace").decode() for text in parts] for parts in inputs)
-        for chunk in chunks([self.tokenizer.encode(*parts) for parts in texts], self.device):
+        for chunk in chunks(
+            [self.tokenizer.encode(parts[0], parts[1] if parts[1:] else None) for parts in texts], self.device
+        ):
             packing = Packing([len(tokens) for tokens in chunk], self.device)
             indexes = {
                 "word": packing.join([tokens.ids for tokens in chunk]),
@@ -109,3 +112,9 @@ class Embedder(Bert):
         for text, vector in zip(missing, vectors, strict=True):
             found[text] = self.cache[text] = vector.copy()
         return found
+
+
+@lru_cache(maxsize=2)
+def shared_embedder(name: str, precision: str, device: torch.device) -> Embedder:
+    """It is frozen, so the selector and the filter can share one, and its cache outlives training steps."""
+    return Embedder(name, precision, device)

@@ -8,14 +8,12 @@ Nothing counts from the end of an article or of the pool, where a missing gold p
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from kg_bart_agent.values import Passage, Turn
+from kg_bart_agent.values import Embed, Passage, Turn
 from kg_bart_agent.words import share, terms, words
-
-Embed = Callable[[Sequence[str]], Mapping[str, np.ndarray]]
 
 FEATURES = 41
 _LINES = 4  # of the history, that candidates are compared with in meaning

@@ -195,6 +195,6 @@ class DecoderLayer(Layer):
             k, v = self.heads(past[:, : visible.size(-1)]).unbind()
         x = self.norm(x + self.drop(self.out(self.attend(q, k, v, visible)), rate))
         queries = self.heads(self.cross_q(x))[0].split(len(biases[0]))
-        reads = [self.attend(q, *kv.unbind(), bias) for q, kv, bias in zip(queries, memory, biases, strict=True)]
+        reads = [self.attend(q, kv[0], kv[1], bias) for q, kv, bias in zip(queries, memory, biases, strict=True)]
         read = torch.cat(reads) if len(reads) > 1 else reads[0]
         return self.feed_forward(self.cross_norm(x + self.drop(self.cross_out(read), rate)))

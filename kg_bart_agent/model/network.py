@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.model.bart import Bart
-from kg_bart_agent.model.bert import Embedder
+from kg_bart_agent.model.bert import shared_embedder
 from kg_bart_agent.model.flow import FEATURES, SIMILARITIES, flow_features, similarity_features
 from kg_bart_agent.model.layers import Linear, Packing, round_up
 from kg_bart_agent.model.memory import Memory, Past
@@ -67,7 +67,6 @@ class KgBart(nn.Module):
         self.query_projection = nn.Linear(width, KEY_WIDTH)
         self.key_projection = nn.Linear(width, KEY_WIDTH)
         self.flow = None
-        self._embedders: dict[str, Embedder] = {}
         if architecture.flow_features:
             inputs = FEATURES + (SIMILARITIES if architecture.embedder else 0)
             self.flow = nn.Sequential(nn.Linear(inputs, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False))
@@ -112,15 +111,11 @@ class KgBart(nn.Module):
             return [np.empty((len(turn.candidates), 0)) for turn in turns]
         tables = [flow_features(turn) for turn in turns]
         if self.architecture.embedder:
-            similarities = similarity_features(turns, self.embedder(precision))
+            similarities = similarity_features(
+                turns, shared_embedder(self.architecture.embedder, precision, self.device)
+            )
             tables = [np.hstack(pair) for pair in zip(tables, similarities, strict=True)]
         return tables
-
-    def embedder(self, precision: str) -> Embedder:
-        """Frozen and public, so it is no part of the weights."""
-        if precision not in self._embedders:
-            self._embedders[precision] = Embedder(self.architecture.embedder, precision, self.device)
-        return self._embedders[precision]
 
     def flow_scores(self, features: Sequence[np.ndarray]) -> Tensor:
         """[turns, most candidates], with minus infinity as padding. All zero without the addition."""

@@ -52,6 +52,8 @@ def fetch(name: str, filename: str) -> str:
     """A model's file. One that was downloaded before is used without asking the hub."""
     if Path(name).is_dir():
         return str(Path(name, filename))
+    if Path(name).is_absolute():
+        raise KgBartError(f"There is no folder {name}. Say where the model is now with --bart-model or --embedder.")
     cached = try_to_load_from_cache(name, filename)
     return cached if isinstance(cached, str) else hf_hub_download(name, filename)
 

@@ -5,6 +5,7 @@ the command line, the saved model, the recipe.
 """
 
 import math
+import sys
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -84,16 +85,22 @@ _UNSUPPORTED = {
 }
 
 
+def as_typed(value: str) -> str:
+    """ParlAI turns `--option=my_file` into `--option=my-file`. The command line still has the original."""
+    typed = (argument.partition("=")[2] for argument in sys.argv if argument.startswith("--"))
+    return next((text for text in typed if text.replace("_", "-") == value), value)
+
+
 def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     group = parser.add_argument_group("kg_bart_agent")
     add = group.add_argument
     add("--recipe", choices=list(RECIPES), help="a set of defaults: fast (the default) or paper")
-    add("--bart-model", help="a BART on the Hugging Face hub, or a folder that holds one")
+    add("--bart-model", type=as_typed, help="a BART on the Hugging Face hub, or a folder that holds one")
     add("--lora-rank", type=int, help="train adapters of this rank; 0 trains all of BART")
     add("--flow-features", type="bool", help="add a dialogue flow score to query . key")
     add(
         "--embedder",
-        type=lambda name: "" if name.lower() == "none" else name,
+        type=lambda name: "" if name.lower() == "none" else as_typed(name),
         help="a BERT sentence embedder whose similarities join the flow features, or none",
     )
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
@@ -101,7 +108,7 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     add("--dropout", type=float, help="replaces the dropout rates of BART's config")
     add("--knowledge-top-k", type=int, default=5, help="passages in the decoder's memory")
     add("--gold-knowledge", type="bool", default=False, help="evaluate with the gold passage")
-    add("--knowledge-base", help="a file made by `kg-bart index`, for turns with no `knowledge`")
+    add("--knowledge-base", type=as_typed, help="a file made by `kg-bart index`, for turns with no `knowledge`")
     add("--precision", choices=PRECISIONS, default="auto", help="auto asks the hardware")
     add(
         "--shortlist",
@@ -159,7 +166,7 @@ def _script_defaults(partial: Opt) -> dict[str, Any]:
     if unit == "epochs":
         defaults["num_epochs"] = limit
     if limit > usual and all(partial[f"validation_every_n_{unit}"] <= 0 for _, unit, _ in limits):
-        interval = limit / math.ceil(limit / usual) * (0.85 if unit == "secs" else 0.99)
+        interval = limit / math.ceil(limit / usual) * (0.85 if unit == "secs" else 0.97)
         defaults[f"validation_every_n_{unit}"] = int(interval) if unit == "steps" else interval
     return defaults
 

@@ -20,6 +20,7 @@ from kg_bart_agent.knowledge.indexing import UnreadableError, add_document
 from kg_bart_agent.serve.guard import ApiError, admit, is_loopback, read_body
 from kg_bart_agent.serve.protocol import MODEL_NAME, Completion
 from kg_bart_agent.serve.worker import Job, QueueFullError, Worker
+from kg_bart_agent.values import Utterance
 
 LARGEST_CHAT, LARGEST_UPLOAD = 1_000_000, 50_000_000  # bytes
 _PAGE = Path(__file__).parent / "page"
@@ -69,7 +70,8 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
         worker.submit(job)
         result = asyncio.wrap_future(job.result)
         hung_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnect comes
-        await asyncio.wait([result, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [result, hung_up]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         hung_up.cancel()
         if result.cancel():
             return Response(status_code=_HUNG_UP)
@@ -133,7 +135,7 @@ def serve(knowledge_base: Path | None, model: str, host: str, port: int) -> None
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         chat = Chat(knowledge_base, model)
-        chat.retriever.reranker("", [""])  # load it now, not during the first question
+        chat.replies([[Utterance("what is this about")]])  # load everything now, not during the first question
         shown = f"[{host}]" if ":" in host else host
         print(f"Chat at http://{shown}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(create_app(chat, api_key), log_level="warning", access_log=False)

@@ -134,7 +134,7 @@ class Completion(BaseModel):
             *(({"content": word}, None) for word in re.findall(r"\s*\S+|\s+", choice["message"]["content"])),
             (extras, choice["finish_reason"]),
         ]
-        head = {**answer, "object": "chat.completion.chunk", "choices": [], "usage": None}
+        head: dict[str, Any] = {**answer, "object": "chat.completion.chunk", "choices": [], "usage": None}
         chunks = [{**head, "choices": [{"index": 0, "delta": d, "finish_reason": end}]} for d, end in deltas]
         if (self.stream_options or {}).get("include_usage"):
             chunks.append({**head, "usage": answer["usage"]})
