@@ -8,6 +8,7 @@ import torch
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
 from kg_bart_agent.model.engine import Engine
+from kg_bart_agent.model.search import COPY_BONUS, Decoding
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.retrieval import Retriever
 from kg_bart_agent.values import SHIPPED_NAME, Reply, Turn, Utterance
@@ -28,8 +29,9 @@ class Chat:
             raise KgBartError(f"top_k must be 0 or more, not {top_k}.")
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.retriever = Retriever(knowledge_base, precision, device)
-        network = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model).build().to(device)
-        self.pipeline = Pipeline(Engine(network, precision, release=True), top_k)
+        saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
+        decoding = Decoding(copy_bonus=COPY_BONUS[saved.options["recipe"]])
+        self.pipeline = Pipeline(Engine(saved.build().to(device), precision, release=True), top_k, decoding)
         self.history: list[Utterance] = []
 
     def say(self, message: str) -> Reply:

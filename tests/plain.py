@@ -121,7 +121,7 @@ class Plain(nn.Module):
         memory = (pad_sequence(memories, batch_first=True), bias)
         return selection + self.reply_loss(memory, [example.reply for example in examples])
 
-    def search(self, turn, memory, options, length=None):
+    def search(self, turn, memory, options, length=None, best=()):
         """ParlAI's search: (tokens, score), best first. With `length`, exactly that many steps."""
         kind, first = {
             "greedy": (tga.GreedySearch, ()),
@@ -151,7 +151,10 @@ class Plain(nn.Module):
         cache = None
         for step in range(length or options.max_length):
             output = self.decode(tokens, memory, past_key_values=cache, use_cache=True)
-            logprobs = (output.logits[:, -1].float() / options.temperature).log_softmax(-1)
+            logits = output.logits[:, -1].float()
+            for row, said in zip(logits, tree.partial_hyps, strict=True):
+                row[list(set(best) - set(said))] += options.copy_bonus
+            logprobs = (logits / options.temperature).log_softmax(-1)
             tree.advance(logprobs, *[step][: tree.advance.__code__.co_argcount - 2])  # 1.7 takes the step
             if tree.is_done():
                 break

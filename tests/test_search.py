@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError
 from kg_bart_agent.model.engine import Engine
-from kg_bart_agent.model.search import Decoding, Search, _top
+from kg_bart_agent.model.search import Decoding, Guide, Search, _top
 from kg_bart_agent.pipeline import Pipeline
 from tests import tiny
 from tests.plain import Plain
@@ -28,11 +28,16 @@ class Pair:
         search = Search(self.network, options, self.pipeline.engine.habits)
         self.network.bart.pad_memory = check_every == 8
         search.check_every = check_every or search.check_every
-        contexts = [self.network.context(turn).ids[1:] for turn in turns]
-        return search(self.pipeline.plan(turns).memory, contexts, sources or [()] * len(turns))
+        plan, words = self.pipeline.plan(turns), self.network.vocabulary
+        guides = [
+            Guide(self.network.context(turn).ids[1:], words.sentence(passages[0]), source)
+            for turn, passages, source in zip(turns, plan.passages, sources or [()] * len(turns), strict=True)
+        ]
+        return search(plan.memory, guides)
 
     def theirs(self, options, turn):
-        return self.plain.search(turn, self.plain.select(turn, 3)[2], options)
+        ranking, _, memory = self.plain.select(turn, 3)
+        return self.plain.search(turn, memory, options, best=self.network.vocabulary.sentence(ranking[0]))
 
 
 @pytest.fixture
@@ -58,6 +63,7 @@ def assert_same(ours, theirs):
         {"beam_min_length": 9},
         {"beam_length_penalty": 2.0, "temperature": 0.6},
         {"max_length": 3},
+        {"copy_bonus": 4.0},
     ],
     ids=str,
 )

@@ -58,8 +58,7 @@ class Filter:
             evidence, bar = weigh(snapshot, query, self.rerank, self.nearest, wanted), enough(snapshot.size())
             if evidence.best is None:
                 continue
-            own = terms(intent.query)
-            echoes = not own or bool(own & terms(evidence.best.headed))
+            echoes = not intent.own or bool(intent.own & terms(evidence.best.headed))
             if query != intent.query:
                 bar = max(bar, FOLLOW_UP if echoes else SUBJECT_ALONE)
             strays = chat and titles and evidence.best.section not in [row.section for row in titles]
@@ -101,7 +100,7 @@ def _titles(snapshot: Snapshot, query: str) -> list[Row]:
 
 
 def _leans_on_subject(message: str, intent: Intent, titles: list[Row]) -> bool:
-    own = terms(intent.query)
+    own = intent.own
     if any(len(terms(row.passage.title)) > 1 for row in titles):
         return False
     if PRONOUNS.search(message):
@@ -111,7 +110,7 @@ def _leans_on_subject(message: str, intent: Intent, titles: list[Row]) -> bool:
 
 def _readings(message: str, intent: Intent, subject: Subject | None, titles: list[Row]) -> Iterator[tuple[str, bool]]:
     """The queries to try, in order, each with whether its answer must have a word of the message."""
-    own = terms(intent.query)
+    own = intent.own
     if subject is None or (terms(subject.name) <= own and own):
         yield intent.query, False
     elif not own:  # "When?"

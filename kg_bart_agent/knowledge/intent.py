@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from kg_bart_agent.values import Purpose
-from kg_bart_agent.words import FUNCTION_WORDS, word_set, words
+from kg_bart_agent.words import FUNCTION_WORDS, terms, word_set, words
 
 STOCK_REPLIES = {
     Purpose.UNKNOWN: "I don't know. I couldn't find that in my documents.",
@@ -60,6 +60,7 @@ _ABOUT_BOT = re.compile(
 _MORE = re.compile(r"\b(more|else|another|continue|go on|elaborate|tell)\b|^(yes|yeah|sure|and|why|really)( please)?$")
 _OPINION = re.compile(r"\b(do you (like|love|enjoy|have)|have you( ever)?|what do you think)\b")
 _PERSONAL = word_set("i im ive my mine we our youre re")
+_MEASURES = terms("often long soon exactly")
 _SPECIFIC = word_set("where when why how")
 _THIRD_PARTY = word_set("it its he she they them that this his her their")
 
@@ -69,6 +70,11 @@ class Intent:
     purpose: Purpose
     query: str = ""  # the message without its courtesies; empty if it only says "go on"
     more: bool = False  # asks for something that has not been said yet
+
+    @property
+    def own(self) -> frozenset[str]:
+        """What it says by itself. "How often?" says nothing."""
+        return frozenset() if terms(self.query) <= _MEASURES else terms(self.query)
 
     @property
     def introduces(self) -> bool:

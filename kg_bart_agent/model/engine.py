@@ -16,9 +16,9 @@ from kg_bart_agent.model.drafts import Habits
 from kg_bart_agent.model.layers import chunks
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, Recalled
-from kg_bart_agent.model.search import Decoding, Search
+from kg_bart_agent.model.search import Decoding, Guide, Search
 from kg_bart_agent.model.tokens import Tokens
-from kg_bart_agent.values import Passage, Turn
+from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
 HOPELESS = 6.0  # nor does it read one whose other scores are this far behind the best
@@ -128,9 +128,13 @@ class Engine:
         if decoding.beam_block_full_context:
             limit = words.positions
         blocking = decoding.beam_context_block_ngram > 0
-        contexts = [words.context(turn, limit).ids[1:] if blocking else () for turn in turns]
-        sources = [[token for p in row for token in words.passage(p).ids[1:]] for row in chosen]
-        for source, turn in zip(sources, turns, strict=True):
-            source += self.network.context(turn).ids[1:]
-        found = Search(self.network, decoding, self.habits)(memory, contexts, sources)
+        guides = [
+            Guide(
+                context=words.context(turn, limit).ids[1:] if blocking else (),
+                best=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
+                source=[t for part in (*map(words.passage, row), self.network.context(turn)) for t in part.ids[1:]],
+            )
+            for turn, row in zip(turns, chosen, strict=True)
+        ]
+        found = Search(self.network, decoding, self.habits)(memory, guides)
         return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

@@ -20,6 +20,7 @@ from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.network import KgBart
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
+COPY_BONUS = {"paper": 0.0, "fast": 1.5}  # for the models of each recipe
 DRAFT = 7  # tokens; reading the weights takes so long that a few more rows cost little
 DRAFT_ROWS = 64  # in all; beyond this, arithmetic costs more than reading the weights
 _BLANK = -1  # pads a row of tokens, and matches none
@@ -41,6 +42,7 @@ class Decoding:
     temperature: float = 1.0
     topk: int = 10
     topp: float = 0.9
+    copy_bonus: float = 0.0  # added to the logit of each token of the best passage that has not been said
     max_length: int = 128
     block_list: tuple[tuple[int, ...], ...] = ()
 
@@ -58,6 +60,14 @@ class Decoding:
         ):
             if wrong:
                 raise KgBartError(f"{cure}.")
+
+
+class Guide(NamedTuple):
+    """The tokens of one turn that steer its search."""
+
+    context: Sequence[int] = ()  # for `beam_context_block_ngram`
+    best: Sequence[int] = ()  # for `copy_bonus`
+    source: Sequence[int] = ()  # what drafts are copied from
 
 
 class Hypothesis(NamedTuple):
@@ -79,26 +89,30 @@ class Search:
             by_size[len(phrase)].append(phrase)
         self.banned = [self._tensor(phrases)[None] for size, phrases in by_size.items() if size]
 
-    def __call__(
-        self, memory: Memory, contexts: Sequence[Sequence[int]], sources: Sequence[Sequence[int]]
-    ) -> list[list[Hypothesis]]:
-        """Each turn's hypotheses, best first. Drafts are copied from its `sources`."""
-        rows = [torch.tensor(context, dtype=torch.long) for context in contexts]
-        context = pad_sequence(rows, batch_first=True, padding_value=_BLANK).to(self.device)
+    def __call__(self, memory: Memory, guides: Sequence[Guide]) -> list[list[Hypothesis]]:
+        """Each turn's hypotheses, best first."""
+        rows = [torch.tensor(row, dtype=torch.long) for guide in guides for row in (guide.context, guide.best)]
+        texts = pad_sequence(rows, batch_first=True, padding_value=_BLANK).unflatten(0, (-1, 2)).to(self.device)
+        sources = [guide.source for guide in guides]
         if self.options.inference == "greedy" and self.check_every == 1:  # drafts need an answer at each step
-            return [[found] for found in self._draft_and_verify(memory, context, sources)]
-        return self._beams(memory, context)
+            return [[found] for found in self._draft_and_verify(memory, texts, sources)]
+        return self._beams(memory, texts)
 
     def _tensor(self, values: Sequence[object]) -> Tensor:
         return torch.tensor(values, device=self.device)
 
-    def _logprobs(self, states: Tensor, said: Tensor, context: Tensor) -> Tensor:
+    def _logprobs(self, states: Tensor, said: Tensor, texts: Tensor) -> Tensor:
         """[rows, vocabulary], with minus infinity for each token that may not follow `said`."""
         options = self.options
-        logits = self.network.bart.output(states)
+        logits = self.network.bart.output(states).float()
+        context, best = texts.repeat_interleave(len(said) // len(texts), dim=0).unbind(1)
+        if options.copy_bonus:
+            unsaid = (best[..., None] != said[:, None]).all(-1) & (best != _BLANK)
+            best = best.clamp(min=0)
+            logits.scatter_(1, best, logits.gather(1, best) + options.copy_bonus * unsaid)
         if options.temperature != 1:
-            logits = logits.float() / options.temperature
-        logprobs = logits.log_softmax(-1, dtype=torch.float32)
+            logits = logits / options.temperature
+        logprobs = logits.log_softmax(-1)
         if options.beam_min_length > 0:
             too_short = (said != _BLANK).sum(1) < options.beam_min_length
             logprobs[:, self.end].masked_fill_(too_short, -torch.inf)
@@ -106,8 +120,7 @@ class Search:
         if 0 < options.beam_block_ngram <= said.size(1):
             banned.append(said.unfold(1, options.beam_block_ngram, 1))
         if 0 < options.beam_context_block_ngram <= context.size(1):
-            own = context.repeat_interleave(len(said) // len(context), dim=0)
-            banned.append(own.unfold(1, options.beam_context_block_ngram, 1))
+            banned.append(context.unfold(1, options.beam_context_block_ngram, 1))
         for grams in banned:  # [rows or 1, n-grams, n]
             start = said.size(1) - grams.size(2) + 1
             if start >= 0:
@@ -120,7 +133,7 @@ class Search:
         """ParlAI's length penalty, which counts the start and the end token."""
         return Hypothesis(tokens, score / ((len(tokens) + 3) / 6) ** self.options.beam_length_penalty)
 
-    def _draft_and_verify(self, memory: Memory, context: Tensor, sources: Sequence[Sequence[int]]) -> list[Hypothesis]:
+    def _draft_and_verify(self, memory: Memory, texts: Tensor, sources: Sequence[Sequence[int]]) -> list[Hypothesis]:
         past, drafters = Past(memory), [Drafter(source, self.habits) for source in sources]
         said: list[list[int]] = [[] for _ in sources]
         scores, live, unread = [0.0] * len(sources), list(range(len(sources))), len(self.opening)
@@ -138,7 +151,7 @@ class Search:
             # A turn's row i is what it has said if its draft's first i tokens stand.
             padded = self._tensor([[_BLANK] * (furthest + 2 * size + 1 - len(line)) + line for line in lines])
             prefixes = padded.unfold(1, furthest + size + 1, 1).flatten(0, 1)
-            best = _top(self._logprobs(states.flatten(0, 1), prefixes, context), 1)
+            best = _top(self._logprobs(states.flatten(0, 1), prefixes, texts), 1)
             values, choices = (found.view(len(live), -1).tolist() for found in best)
 
             going = []
@@ -153,7 +166,7 @@ class Search:
                         going.append(row)
                         break
             if 0 < len(going) < len(live):
-                memory, context = memory.select(going), context[going]
+                memory, texts = memory.select(going), texts[going]
                 past.keep(going)
             live, unread = [live[row] for row in going], 1
         return list(map(self._rescored, said, scores))
@@ -182,8 +195,8 @@ class Search:
         tokens, values = (found.gather(1, pick).view(batch, beams) for found in (tokens, values))
         return parents, tokens, scores + values
 
-    def _beams(self, memory: Memory, context: Tensor) -> list[list[Hypothesis]]:
-        batch, beams, device = len(context), self.options.beam_size, self.device
+    def _beams(self, memory: Memory, texts: Tensor) -> list[list[Hypothesis]]:
+        batch, beams, device = len(texts), self.options.beam_size, self.device
         past = Past(memory)
         positions = torch.arange(self.limit + 2, device=device)
         causal = positions[None, :2, None] >= positions[:2]
@@ -199,7 +212,7 @@ class Search:
         count, top_ended = torch.zeros_like(turns), torch.zeros_like(turns, dtype=torch.bool)
         endings = []
         for step in range(self.limit):
-            logprobs = self._logprobs(states.flatten(0, 1), said.flatten(0, 1), context)
+            logprobs = self._logprobs(states.flatten(0, 1), said.flatten(0, 1), texts)
             parents, tokens, scores = self._choose(logprobs, scores, step)
             rows = torch.arange(len(turns), device=device)[:, None]
             said, visible = said[rows, parents], visible[rows, parents]
@@ -220,8 +233,8 @@ class Search:
                 if len(keep) <= 0.75 * len(turns):  # enough are done to pay for the copy
                     memory = memory.select(keep)
                     past.keep(keep)
-                    state = (turns, said, visible, scores, count, top_ended, context)
-                    turns, said, visible, scores, count, top_ended, context = (t[keep] for t in state)
+                    state = (turns, said, visible, scores, count, top_ended, texts)
+                    turns, said, visible, scores, count, top_ended, texts = (t[keep] for t in state)
             if step < self.limit - 1:
                 slots = torch.arange(visible.size(2), visible.size(2) + beams, device=device)
                 visible = torch.cat([visible, itself.expand(len(turns), -1, -1)], dim=2)

@@ -63,6 +63,10 @@ class Vocabulary:
         ids = (self.key, *kept, self.end)
         return Tokens(ids, (KNOWLEDGE,) * len(ids), len(text) - len(kept))
 
+    def sentence(self, passage: Passage) -> tuple[int, ...]:
+        """A passage's text alone, as it would be spelled inside a reply."""
+        return self.encode(f" {passage.text[:_LONGEST_TEXT]}")[:PASSAGE_LIMIT]
+
     def reply(self, text: str, limit: int) -> tuple[int, ...]:
         """The tokens to predict, `reply </s>`, which follow the decoder's `</s> <s>`."""
         return (*self.encode(text[:_LONGEST_TEXT]), self.end)[: min(limit, self.positions - 1)]

@@ -19,7 +19,7 @@ from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.engine import SHORTLIST
 from kg_bart_agent.model.network import Architecture
 from kg_bart_agent.model.precision import PRECISIONS
-from kg_bart_agent.model.search import Decoding
+from kg_bart_agent.model.search import COPY_BONUS, Decoding
 
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {
@@ -106,6 +106,7 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
     add("--max-knowledge", type=int, help="candidates drawn for each training turn")
     add("--dropout", type=float, help="replaces the dropout rates of BART's config")
+    add("--copy-bonus", type=float, help="in decoding, favour the best passage's tokens by this much")
     add("--knowledge-top-k", type=int, default=5, help="passages in the decoder's memory")
     add("--gold-knowledge", type="bool", default=False, help="evaluate with the gold passage")
     add("--knowledge-base", type=as_typed, help="a file made by `kg-bart index`, for turns with no `knowledge`")
@@ -186,7 +187,7 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     if opt["truncate"] > 0:
         inherited |= dict.fromkeys(("text_truncate", "label_truncate"), opt["truncate"])
     recipe = opt["recipe"] or inherited.get("recipe", "fast")
-    defaults = {"recipe": recipe, **RECIPES[recipe]}
+    defaults = {"recipe": recipe, "copy_bonus": COPY_BONUS[recipe], **RECIPES[recipe]}
     if recipe == "fast" and 0 in (opt["lora_rank"], inherited.get("lora_rank")):
         defaults["learningrate"] = FULL_RATE
     if opt["flow_features"] is False or Path(opt["bart_model"] or defaults["bart_model"]).is_dir():

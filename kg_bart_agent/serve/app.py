@@ -66,7 +66,7 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> Response:
         completion = Completion.parse(await read_body(request, LARGEST_CHAT))
-        job = Job(completion.history, completion.decoding, completion.seed)
+        job = Job(completion.history, completion.decoding(chat.pipeline.decoding), completion.seed)
         worker.submit(job)
         result = asyncio.wrap_future(job.result)
         hung_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnect comes

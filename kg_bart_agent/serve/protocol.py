@@ -5,6 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -92,12 +93,11 @@ class Completion(BaseModel):
         spoken = (message for message in self.messages if message.role in ("user", "assistant"))
         return tuple(Utterance(message.text, message.role == "assistant") for message in spoken)
 
-    @property
-    def decoding(self) -> Decoding:
+    def decoding(self, usual: Decoding) -> Decoding:
         given = [value for value in (self.temperature, self.top_p) if value is not None]
         if not given or min(given) < 1e-4:
-            return Decoding()
-        return Decoding("nucleus", temperature=self.temperature or 1.0, topp=self.top_p or 1.0)
+            return usual
+        return replace(usual, inference="nucleus", temperature=self.temperature or 1.0, topp=self.top_p or 1.0)
 
     def answer(self, reply: Reply, ranking: Sequence[Passage], vocabulary: Vocabulary) -> dict[str, Any]:
         """Limits cut the text after the support check, so they never change what is said."""
