@@ -17,6 +17,7 @@ from parlai.core.torch_generator_agent import TorchGeneratorAgent
 from kg_bart_agent import grounding
 from kg_bart_agent.errors import KgBartError, report_briefly
 from kg_bart_agent.files import write_whole
+from kg_bart_agent.knowledge.filter import check_length
 from kg_bart_agent.model import precision
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.engine import Engine
@@ -135,17 +136,25 @@ class KgBartAgent(TorchGeneratorAgent):
 
     # Messages in
 
+    def _retrieves(self, obs: Message) -> bool:
+        """The built-in sample is for chat alone: labelled turns never get passages from it."""
+        labelled = "labels" in obs or "eval_labels" in obs
+        return obs.get("knowledge") is None and bool(self.opt["knowledge_base"] or not labelled)
+
+    def observe(self, observation: Message) -> Message:
+        with report_briefly():
+            if self._retrieves(observation):  # refuse before the history has it, so that the chat can go on
+                check_length(observation.get("text") or "")
+            return super().observe(observation)
+
     def vectorize(self, obs: Message, history: messages.ChatHistory, **_: Any) -> Message:
         if obs.is_padding():
             return obs
         self._set_label_vec(obs, False, True, self.label_truncate)
         reply = obs.get("labels_choice", obs.get("eval_labels_choice"))
-        turn = Turn(history.utterances(), (), history.topic)
-        with report_briefly():
-            if obs.get("knowledge") is not None:
-                turn = replace(turn, pool=messages.parse_knowledge(obs["knowledge"]))
-            elif self.opt["knowledge_base"] or reply is None:  # the sample is for chat alone
-                turn = self.core.retriever.fill(turn, training="labels" in obs)
+        turn = Turn(history.utterances(), messages.parse_knowledge(obs.get("knowledge") or ""), history.topic)
+        if self._retrieves(obs):
+            turn = self.core.retriever.fill(turn, training="labels" in obs)
         gold = messages.gold_passages(obs, turn.pool)
         if "labels" in obs and not gold:
             gold = (grounding.best_match(reply, turn.pool),)

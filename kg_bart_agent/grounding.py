@@ -17,8 +17,12 @@ from kg_bart_agent.words import FUNCTION_WORDS, share, stems, terms, word_set, w
 _GUARDS = word_set("""
     no not t cannot never nor neither none nothing without except unless if only until may might
     could should must myth false falsely wrongly formerly claim claimed claims alleged allegedly
+    when while once provided but
 """)
-_RELATIONS = word_set("before after over under more most all some from by than or up down i my me we our")
+_RELATIONS = word_set("""
+    before after over under more most all some from by than or and up down on off in out to into through for with
+    at during about was were will i my me we our
+""")
 _SLIGHT = (FUNCTION_WORDS - _GUARDS - _RELATIONS) | word_set("actually really well")
 _LEAD_IN = re.compile(
     r"^\W*((yes|yeah|oh|ah|well|wow|sure|and|but|so|me too|i agree|did you know( that)?"
@@ -61,7 +65,7 @@ def cite(reply: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
 
 def supports(passage: Passage, sentence: str) -> bool:
     claim = stems(sentence, _SLIGHT)
-    guards = _GUARDS.intersection(words(_ASIDE.sub("", passage.text)))
+    guards = _GUARDS.intersection(words(passage.text))
     if len(claim) < 2 or not guards <= set(words(sentence)):
         return False
     title = stems(passage.title, _SLIGHT)

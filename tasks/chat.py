@@ -12,7 +12,6 @@ class InteractiveWorld(PlainWorld):
             super().parley()
         except KgBartError as error:  # an over-long message, say: no reason to end the chat
             print(f"error: {error}")
-            self.agents[1].reset()
             return
         if self.turn_cnt or self.opt.get("single_turn"):
             for number, cited in enumerate(self.acts[1].get("citations", ()), 1):

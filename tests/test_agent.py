@@ -129,6 +129,12 @@ def test_any_part_of_a_message_may_be_missing(bot, message):
     assert tiny.ask(bot, **message)["text"]
 
 
+def test_a_refused_message_does_not_end_the_chat(bot):
+    with pytest.raises(KgBartError, match="limit"):
+        tiny.ask(bot, text="a" * 12_000)
+    assert tiny.ask(bot, **QUESTION)["text"] == "the dog eats plums"
+
+
 def test_over_long_input_is_cut_and_counted(bot):
     knowledge = "cat __knowledge__ " + "rice " * 5000
     metrics = tiny.ask(bot, text="dog " * 5000, knowledge=knowledge, eval_labels=["a " * 5000])["metrics"]
@@ -243,6 +249,7 @@ def test_a_newer_format_is_refused(trained, monkeypatch):
     [
         (["--knowledge-top-k", "-1"], "--knowledge-top-k must be 0 or more"),
         (["--lora-rank", "4"], "saved model has --lora-rank 0"),
+        (["-dynb", "full"], "need --truncate"),
         (["--fp16", "true"], "--precision bf16"),
         (["--knowledge-base", "missing.db"], "no knowledge base"),
         (["--beam-block-list-filename", "missing.txt"], "no file"),

@@ -119,6 +119,19 @@ def test_an_unsupported_reply_becomes_a_quote(text):
     assert (checked.text, checked.citations) == (FACT.text, (FACT,))
 
 
+@pytest.mark.parametrize(
+    ("fact", "claim"),
+    [
+        ("The heating is off in summer.", "The heating is on in summer."),
+        ("The museum shop is open.", "The museum shop was open."),
+        ("Parking is free (except on weekends).", "Parking is free."),
+        ("Staff get 25 days when they have worked five years.", "Staff get 25 days."),
+    ],
+)
+def test_small_words_and_conditions_matter(fact, claim):
+    assert not grounding.supports(Passage("", fact), claim)
+
+
 def test_supported_sentences_stay_and_are_what_is_cited():
     reply = Reply("That's great! I have a boat. I know that dogs are not allowed on deck.", (FACT, RULE))
     checked = grounding.checked(reply, Purpose.CHAT, FACT)

@@ -119,6 +119,31 @@ def test_pdf_has_headings_and_pages_and_no_running_heads():
     assert "page 3" in notes[0]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.html", "<table><tr><td>Al<td>HR<td>1<tr><td>Bo<td>IT<td>2</table>", ["Al; HR; 1.", "Bo; IT; 2."]),
+        ("a.html", "Take 10<sup>3</sup> mg<sup><a href=#n>1</a></sup>.", ["Take 10^3 mg."]),
+        ("a.html", "<title>T</title><section><p>One.</p></section></html><p>Two.</p>", ["One.", "Two."]),
+        ("a.html", "<div class=menu>Soup of the day costs 4 euros.</div>", ["Soup of the day costs 4 euros."]),
+        ("a.html", "<font><p>One</p><p>Two</p></font><dl><dt>A<dd>b<dt>C</dl>", ["One", "Two", "A: b.", "C."]),
+        ("a.md", "Use the <script> tag.\n\nThen rest.", ["Use the <script> tag.", "Then rest."]),
+        ("a.md", "- [Top](#top)\n\nTools:\n\n- [Jira is for bugs](x)", ["Tools: Jira is for bugs."]),
+        ("a.md", "!!! warning\n\n    Never share it.\n", ["Never share it."]),
+        ("a.md", "word " * 50 + "end.\n---", ["word " * 50 + "end."]),
+        (
+            "a.txt",
+            "The number of days that each of us gets is\n25. Ask.",
+            ["The number of days that each of us gets is 25.", "Ask."],
+        ),
+        ("a.csv", "Topic,Answer\nLeave,25 days\nname,text", ["25 days", "text"]),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_only_looks_like_markup_or_furniture_is_kept(name, text, expected):
+    assert [passage for _, passage in passages(name, text)] == expected
+
+
 CAFE = [("Café Zoë", "It opens at 8, and costs €3.")]
 ROW = 'Café Zoë,"It opens at 8, and costs €3."'
 RECORD = {"Title": "Café Zoë", "TEXT": "It opens at 8, and costs €3."}

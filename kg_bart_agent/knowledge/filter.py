@@ -32,7 +32,7 @@ class Filter:
 
     def fill(self, base: KnowledgeBase, turn: Turn) -> Turn:
         """The turn with its purpose and pool. A question also loses the history that it has absorbed."""
-        _check_length(turn)
+        check_length(turn.message)
         intent = read_intent(turn.message)
         if not turn.message and turn.topic:
             intent = Intent(Purpose.CHAT, turn.topic, more=True)
@@ -71,7 +71,7 @@ class Filter:
 
 def training_pool(base: KnowledgeBase, turn: Turn) -> tuple[Passage, ...]:
     """Candidates for a training turn: all that its words find, with no verdict on them."""
-    _check_length(turn)
+    check_length(turn.message)
     with base.reading() as snapshot:
         subject = find_subject(snapshot, turn)
         found = look_up(snapshot, turn.message, POOL // 2 if subject else POOL).hits
@@ -80,10 +80,10 @@ def training_pool(base: KnowledgeBase, turn: Turn) -> tuple[Passage, ...]:
     return tuple(row.passage for row in _as_articles(rows[:POOL]))
 
 
-def _check_length(turn: Turn) -> None:
-    if len(turn.message) > LONGEST_MESSAGE:
+def check_length(message: str) -> None:
+    if len(message) > LONGEST_MESSAGE:
         raise KgBartError(
-            f"The message has {len(turn.message):,} characters, and the limit is "
+            f"The message has {len(message):,} characters, and the limit is "
             f"{LONGEST_MESSAGE:,}. Ask something shorter, and index long texts instead."
         )
 

@@ -51,7 +51,7 @@ def add_sample(base: KnowledgeBase) -> None:
 
 def locate(path: str | Path) -> Path:
     """One spelling for a path. A link to a file keeps its own name, as it does in a folder."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 

@@ -60,10 +60,12 @@ class Outline:
         self._lead = ""
 
     def heading(self, level: int, text: str) -> None:
-        if text := clean(text):
+        if len(text := clean(text)) > 200:
+            self.paragraph(text)
+        elif text:
             if self._headings and self._headings[-1][0] >= level:
                 self._keep_bare_heading()
-            self._headings = [*(h for h in self._headings if h[0] < level), (level, text[:200])]
+            self._headings = [*(h for h in self._headings if h[0] < level), (level, text)]
             self._bare, self._lead = True, ""
 
     def paragraph(self, text: str) -> None:

@@ -17,7 +17,8 @@ def unwrap(lines: Sequence[str]) -> Iterator[str]:
     for line in filter(str.strip, lines):
         if block:
             full = 30 <= width <= 200 and len(block[-1]) + len(line.split()[0]) >= 0.8 * width
-            if _BULLET.match(line) or not (full or line.lstrip()[0].islower()):
+            runs_on = full and block[-1].rstrip()[-1] not in ".:!?" and not _BULLET.match(block[0])
+            if (_BULLET.match(line) and not runs_on) or not (full or line.lstrip()[0].islower()):
                 yield " ".join(block)
                 block = []
         block.append(line)

@@ -8,11 +8,11 @@ from itertools import islice
 from typing import Any
 
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.outline import Outline, Section
+from kg_bart_agent.knowledge.outline import Outline, Section, clean
 from kg_bart_agent.knowledge.plain import add_text
 
-_TITLES = ("title", "question", "heading", "name", "titles", "questions")
-_TEXTS = ("text", "answer", "content", "body", "texts", "answers")
+_TITLES = ("title", "question", "heading", "name", "topic", "subject", "titles", "questions")
+_TEXTS = ("text", "answer", "content", "body", "description", "texts", "answers")
 _EXPECTED = "`title` and `text`, or `question` and `answer`"
 _HEADER_WITHIN = 50  # rows
 
@@ -43,7 +43,9 @@ def json_list(text: str) -> Iterator[Record]:
         raise KgBartError(f"line {error.lineno} is not valid JSON ({error.msg})") from error
     if isinstance(value, dict) and not any(key.lower() in _TEXTS for key in value):
         lists = [inner for inner in value.values() if isinstance(inner, list)]
-        value = lists[0] if len(lists) == 1 else value
+        if len(lists) == 1:  # the other fields go with each record, to be noted as not read
+            rest = {f"{key} (outside the list)": inner for key, inner in value.items() if inner is not lists[0]}
+            value = [record | rest if isinstance(record, dict) else record for record in lists[0]]
     for number, record in enumerate(value if isinstance(value, list) else [value], 1):
         yield f"record {number}", record
 
@@ -54,10 +56,14 @@ def table_rows(text: str) -> Iterator[Record]:
     headers = []
     for separator in ",\t;|":
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        data_above = False
         for number, row in enumerate(islice(rows, _HEADER_WITHIN), 1):
             names = [cell.strip().lower() for cell in row]
             if not set(names).isdisjoint(_TEXTS):
-                headers.append((set(names).isdisjoint(_TITLES), number, separator, names))
+                alone = sum(map(bool, names)) == 1  # may be a title above the real header
+                if not (data_above and set(names).isdisjoint(_TITLES)):
+                    headers.append((alone, number, separator, names))
+            data_above |= sum(map(bool, names)) > 1
     if not headers:
         raise KgBartError(f"no header row names the columns {_EXPECTED}")
     _, start, separator, names = min(headers, key=lambda header: header[:2])
@@ -78,7 +84,7 @@ def table_rows(text: str) -> Iterator[Record]:
 def named_fields(place: str, record: Any) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise KgBartError(f"{place} is not an object with named fields")
-    return {key.strip().lower(): value for key, value in record.items()}
+    return {clean(key).lower(): value for key, value in record.items()}
 
 
 def read_records(records: Iterable[Record], name: str, notes: list[str]) -> Iterator[Section]:

@@ -75,7 +75,7 @@ class KnowledgeBase:
     """Holds no connection, so threads can share it, and it follows a file that is replaced."""
 
     def __init__(self, path: str | Path, *, create: bool = False) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
         if create and (not self.path.exists() or self.path.is_file()):
             with self._connect("rwc") as db:
                 if not db.execute("SELECT 1 FROM sqlite_master").fetchone():

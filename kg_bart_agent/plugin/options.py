@@ -67,6 +67,7 @@ TRAINING = (
     "lr_scheduler",
 )
 _FIXED = ("lora_rank", "flow_features", "ranked_memory")
+_FROM_REPLIES = ("accuracy", "f1", "bleu", "rouge", "knowledge_f1", "rare_word_f1")
 _AT_LEAST = {
     "knowledge_top_k": 0,
     "lora_rank": 0,
@@ -175,6 +176,7 @@ def _script_defaults(partial: Opt) -> dict[str, Any]:
 def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architecture:
     """Fill in, in place, every option that is still None, and check them all."""
     inherited: dict[str, Any] = {}
+    given_lengths = opt["text_truncate"] and opt["label_truncate"]
     if saved is not None:
         inherited = {"recipe": saved.options["recipe"], "bart_model": saved.bart_model}
         inherited |= asdict(saved.architecture) | (saved.options if resuming else {})
@@ -206,6 +208,11 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     for name, cure in _UNSUPPORTED.items():
         if opt.get(name):
             raise KgBartError(f"{_flag(name)} does not apply to kg_bart_agent: {cure}.")
+    sized = opt.get("dynamic_batching") or opt.get("num_workers")
+    if sized and opt["truncate"] <= 0 and not given_lengths:
+        raise KgBartError("ParlAI's --dynamic-batching and --num-workers need --truncate, such as --truncate 128.")
+    if opt["skip_generation"] and opt.get("validation_metric", "").startswith(_FROM_REPLIES):
+        raise KgBartError(f"-vmt {opt['validation_metric']} needs replies. Drop --skip-generation, or use -vmt ppl.")
     if Path(opt["bart_model"]).is_dir():
         opt["bart_model"] = str(Path(opt["bart_model"]).absolute())
     return Architecture(**{field.name: opt[field.name] for field in fields(Architecture)})
