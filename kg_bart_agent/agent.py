@@ -13,6 +13,7 @@ from parlai.core.opt import Opt
 from parlai.core.params import ParlaiParser
 from parlai.core.torch_agent import Batch, Output
 from parlai.core.torch_generator_agent import TorchGeneratorAgent
+from parlai.utils.distributed import all_gather_list
 
 from kg_bart_agent import grounding
 from kg_bart_agent.errors import KgBartError, report_briefly
@@ -215,11 +216,16 @@ class KgBartAgent(TorchGeneratorAgent):
         super().receive_metrics(metrics_dict)
         self.run.validated(metrics_dict)
 
+    def save_nonprimary(self, path: str | None = None) -> None:
+        """The loop has every worker call this or `save`, so here they pool the turns that they met."""
+        self.core.saved.trained_on.update(*all_gather_list(self.core.saved.trained_on))
+
     def save(self, path: str | None = None) -> None:
         core, path = self.core, path or self.opt.get("model_file")
         if not path:
             return
         with report_briefly():
+            self.save_nonprimary()
             path = core.run.destination(path)
             saved = core.saved.holding(core.network)
             saved.options = {name: self.opt[name] for name in options.TRAINING}
