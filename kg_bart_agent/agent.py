@@ -120,7 +120,7 @@ class KgBartAgent(TorchGeneratorAgent):
         return dictionary
 
     def build_model(self) -> Objective:
-        return Objective(self.network, self.opt["max_knowledge"], self.opt["knowledge_top_k"])
+        return Objective(self.network, self.opt["max_knowledge"], self.opt["knowledge_top_k"], self.opt["key_penalty"])
 
     def share(self) -> dict[str, Any]:
         return {**super().share(), "core": self.core}

@@ -20,7 +20,7 @@ from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.network import KgBart
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
-COPY_BONUS = {"paper": 0.0, "fast": 1.5}  # for the models of each recipe
+COPY_BONUS = {"paper": 0.0, "fast": 2.0}  # for the models of each recipe
 DRAFT = 7  # tokens; reading the weights takes so long that a few more rows cost little
 DRAFT_ROWS = 64  # in all; beyond this, arithmetic costs more than reading the weights
 _BLANK = -1  # pads a row of tokens, and matches none

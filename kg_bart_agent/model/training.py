@@ -15,7 +15,6 @@ from kg_bart_agent.values import NO_PASSAGE, Example, Passage
 
 GOLD_ALONE = 0.3  # how often a ranked memory holds the gold alone, as it nearly does when sure
 REPLAYED, REMEMBERED = 56, 8192  # earlier turns that the flow network sees again in a step, and keeps
-SHRINK = 0.15  # a penalty on query . key beside flow; without it, a few thousand turns are memorised
 FLOW_RATE, PROJECTION_RATE = 10.0, 0.1  # learning rates beside the adapters' own
 
 
@@ -47,8 +46,9 @@ def cross_entropy(scores: Tensor, gold: Tensor) -> Tensor:
 class Objective(nn.Module):
     """A module, because DistributedDataParallel only syncs the gradients of a `forward`."""
 
-    def __init__(self, network: KgBart, max_knowledge: int, top_k: int) -> None:
+    def __init__(self, network: KgBart, max_knowledge: int, top_k: int, key_penalty: float = 0.0) -> None:
         super().__init__()
+        self.key_penalty = key_penalty  # on query . key beside flow, or a few thousand turns are memorised
         self.network, self.max_knowledge, self.top_k = network, max_knowledge, top_k
         self.precision = "fp32"
         self.random = random.Random(torch.initial_seed())
@@ -135,7 +135,7 @@ class Objective(nn.Module):
             prior = prior.to(device)
             mine = prior.isfinite()
             spread = (scores - (scores * mine).sum(1, keepdim=True) / mine.sum(1, keepdim=True)) * mine
-            flow_loss = self.flow_loss(examples, features) + SHRINK * spread.square().sum(1).mean()
+            flow_loss = self.flow_loss(examples, features) + self.key_penalty * spread.square().sum(1).mean()
             floor = -math.log(self.max_knowledge)
             contest = scores + torch.where(prior.isinf(), prior, prior.clamp(min=floor))
             scores = scores + prior

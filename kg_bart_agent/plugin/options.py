@@ -31,6 +31,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "text_truncate": 1024,
         "label_truncate": 128,
         "max_knowledge": 40,
+        "key_penalty": 0.0,
         "dropout": None,
         "learningrate": 1e-5,
         "weight_decay": 0.01,
@@ -46,6 +47,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "text_truncate": 128,
         "label_truncate": 128,
         "max_knowledge": 6,
+        "key_penalty": 0.15,
         "dropout": 0.0,
         "learningrate": 1e-3,
         "weight_decay": 0.1,
@@ -72,6 +74,7 @@ _AT_LEAST = {
     "knowledge_top_k": 0,
     "lora_rank": 0,
     "shortlist": 0,
+    "key_penalty": 0,
     "max_knowledge": 2,
     "text_truncate": 2,
     "label_truncate": 1,
@@ -106,6 +109,7 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     )
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
     add("--max-knowledge", type=int, help="candidates drawn for each training turn")
+    add("--key-penalty", type=float, help="with flow features, keeps query . key from memorising little data")
     add("--dropout", type=float, help="replaces the dropout rates of BART's config")
     add("--copy-bonus", type=float, help="in decoding, favour the best passage's tokens by this much")
     add("--knowledge-top-k", type=int, default=5, help="passages in the decoder's memory")
