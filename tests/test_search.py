@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError
+from kg_bart_agent.model.choices import FewerChoices
 from kg_bart_agent.model.engine import Engine
 from kg_bart_agent.model.search import Decoding, Guide, Search, _top
 from kg_bart_agent.pipeline import Pipeline
@@ -23,9 +24,10 @@ class Pair:
         self.network = tiny.network(bart, lora_rank=2, ranked_memory=True).to(device)
         self.plain, self.turns = Plain(bart, self.network), [e.turn for e in tiny.examples(7, seed=3)]
         self.pipeline = Pipeline(Engine(self.network, "fp32"), 3)
+        self.choices = self.pipeline.engine.every_token
 
     def ours(self, options, turns, sources=None, check_every=None):
-        search = Search(self.network, options, self.pipeline.engine.habits)
+        search = Search(self.network, options, self.pipeline.engine.habits, self.choices)
         self.network.bart.pad_memory = check_every == 8
         search.check_every = check_every or search.check_every
         plan, words = self.pipeline.plan(turns), self.network.vocabulary
@@ -122,6 +124,21 @@ def test_drafts_save_steps_and_change_nothing(pair, monkeypatch, size):
         for ours, theirs in zip(pair.ours(options, turns, sources, 1), expected, strict=True):
             assert_same(ours, theirs)
     assert len(steps) <= 8
+
+
+@pytest.mark.parametrize("base", [GREEDY, BEAM], ids=["greedy", "beam"])
+def test_fewer_choices_equal_search_with_the_other_tokens_ruled_out(pair, base):
+    options, output = replace(base, copy_bonus=2.0, beam_block_ngram=2), pair.network.bart.output
+    pair.choices, bias = FewerChoices(output, "fp32", 100), output.bias.clone()
+    sources = [
+        [*range(100 + row, 300, 3), *pair.network.vocabulary.sentence(p[0])]
+        for row, p in enumerate(pair.pipeline.plan(pair.turns).passages)
+    ]
+    for ours, turn, source in zip(pair.ours(options, pair.turns, sources), pair.turns, sources, strict=True):
+        allowed = [*range(100), *source]
+        pair.plain.bart.final_logits_bias[0] = -torch.inf
+        pair.plain.bart.final_logits_bias[0, allowed] = bias[allowed]
+        assert_same(ours, pair.theirs(options, turn))
 
 
 @given(st.integers(1, 3000), st.integers(1, 9))

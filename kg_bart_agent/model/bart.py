@@ -123,8 +123,7 @@ class Bart(nn.Module):
         mask = torch.where(visible[:, None], 0.0, -torch.inf)
         stores: list[tuple[Tensor, Tensor] | None] = [None] * len(memory.layers)
         if past is not None:
-            past.reserve(visible.size(-1))
-            rows = past.rows(positions if slots is None else slots)
+            rows = past.rows(positions if slots is None else slots, visible.size(-1))
             stores = [(layer, rows) for layer in past.layers]
         for layer, store, groups in zip(self.decoder.layers, stores, memory.layers, strict=True):
             x = layer(x, mask, store, groups, memory.biases)

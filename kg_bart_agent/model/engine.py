@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from kg_bart_agent.model import precision as precisions
+from kg_bart_agent.model.choices import COMMON, Choices, FewerChoices
 from kg_bart_agent.model.drafts import Habits
 from kg_bart_agent.model.layers import chunks
 from kg_bart_agent.model.memory import Memory
@@ -48,7 +49,10 @@ class Engine:
         self.shortlist = shortlist if network.flow is not None else 0
         for layer in network.linear_layers():  # the output layer is also the embedding table
             layer.pack(self.precision, release=release and layer is not network.bart.output)
-        self.habits = Habits()
+        output = network.bart.output
+        self.habits, self.every_token = Habits(), Choices(output)
+        few = self.precision == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
+        self.likely_tokens = FewerChoices(output, self.precision) if few else self.every_token
         self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
         self.states: LRUCache[Passage, Tensor] = LRUCache(CACHED_STATES, getsizeof=len)
 
@@ -132,9 +136,13 @@ class Engine:
             Guide(
                 context=words.context(turn, limit).ids[1:] if blocking else (),
                 best=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
-                source=[t for part in (*map(words.passage, row), self.network.context(turn)) for t in part.ids[1:]],
+                source=[
+                    *(token for p in row for token in (*words.passage(p).ids[1:], *words.encode(p.text[:40]))),
+                    *self.network.context(turn).ids[1:],
+                ],
             )
             for turn, row in zip(turns, chosen, strict=True)
         ]
-        found = Search(self.network, decoding, self.habits)(memory, guides)
+        choices = self.likely_tokens if decoding.inference in ("greedy", "beam") else self.every_token
+        found = Search(self.network, decoding, self.habits, choices)(memory, guides)
         return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -27,22 +26,29 @@ class Memory:
 
 
 class Past:
-    """Slots for the keys and values of decoded tokens. They grow on demand."""
+    """Slots for the keys and values of decoded tokens: [turns, slots, width] for each layer.
 
-    def __init__(self, memory: Memory) -> None:
+    Slots are cleared or copied only once in use, so the unused ones take no real memory on a CPU.
+    """
+
+    def __init__(self, memory: Memory, slots: int) -> None:
         turns, first = sum(map(len, memory.biases)), memory.layers[0][0]
-        width = 2 * first.size(2) * first.size(4)
-        self.layers = [first.new_zeros(turns, 0, width) for _ in memory.layers]  # [turns, slots, width]
+        self.layers = [first.new_empty(turns, slots, 2 * first.size(2) * first.size(4)) for _ in memory.layers]
+        self.used = 0
 
-    def reserve(self, slots: int) -> None:
-        if slots > (held := self.layers[0].size(1)):
-            self.layers = [F.pad(layer, (0, 0, 0, max(slots, 2 * held, 40) - held)) for layer in self.layers]
-
-    def rows(self, slots: Tensor) -> Tensor:
-        """[turns or 1, tokens] slots, as rows of a layer's flattened turns."""
+    def rows(self, slots: Tensor, used: int) -> Tensor:
+        """[turns or 1, tokens] slots, all below `used`, as rows of a layer's flattened turns."""
         turns, held, _ = self.layers[0].shape
+        if len(slots) == turns > 1 and slots.dim() == 2:  # a turn that lags leaves slots unwritten
+            for layer in self.layers:
+                layer[:, self.used : used] = 0
+        self.used = max(self.used, used)
         return (torch.arange(0, turns * held, held, device=slots.device)[:, None] + slots).flatten()
 
     def keep(self, turns: Sequence[int]) -> None:
-        index = torch.tensor(turns, device=self.layers[0].device)
-        self.layers = [layer.index_select(0, index) for layer in self.layers]
+        """`turns` ascend, so each can move forward in place."""
+        for layer in self.layers:
+            for row, turn in enumerate(turns):
+                if row != turn:
+                    layer[row, : self.used] = layer[turn, : self.used]
+        self.layers = [layer[: len(turns)] for layer in self.layers]

@@ -15,15 +15,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.model.choices import BLANK, Choices
 from kg_bart_agent.model.drafts import Drafter, Habits
 from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.network import KgBart
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
 COPY_BONUS = {"paper": 0.0, "fast": 2.0}  # for the models of each recipe
-DRAFT = 7  # tokens; reading the weights takes so long that a few more rows cost little
+DRAFT = 11  # tokens; reading the weights takes so long that a few more rows cost little
 DRAFT_ROWS = 64  # in all; beyond this, arithmetic costs more than reading the weights
-_BLANK = -1  # pads a row of tokens, and matches none
 _BLOCK = 64  # scores in each block of a two-stage top-k
 
 
@@ -67,7 +67,7 @@ class Guide(NamedTuple):
 
     context: Sequence[int] = ()  # for `beam_context_block_ngram`
     best: Sequence[int] = ()  # for `copy_bonus`
-    source: Sequence[int] = ()  # what drafts are copied from
+    source: Sequence[int] = ()  # what drafts are copied from, and rare tokens allowed from
 
 
 class Hypothesis(NamedTuple):
@@ -76,8 +76,8 @@ class Hypothesis(NamedTuple):
 
 
 class Search:
-    def __init__(self, network: KgBart, decoding: Decoding, habits: Habits) -> None:
-        self.habits = habits
+    def __init__(self, network: KgBart, decoding: Decoding, habits: Habits, choices: Choices) -> None:
+        self.habits, self.choices = habits, choices
         self.network, self.options, self.device = network, decoding, network.device
         self.end = network.vocabulary.end
         self.opening = [self.end, network.vocabulary.start]
@@ -91,8 +91,13 @@ class Search:
 
     def __call__(self, memory: Memory, guides: Sequence[Guide]) -> list[list[Hypothesis]]:
         """Each turn's hypotheses, best first."""
-        rows = [torch.tensor(row, dtype=torch.long) for guide in guides for row in (guide.context, guide.best)]
-        texts = pad_sequence(rows, batch_first=True, padding_value=_BLANK).unflatten(0, (-1, 2)).to(self.device)
+        rows = [
+            row
+            for guide in guides
+            for row in (guide.context, guide.best, [*{t for t in guide.source if t >= self.choices.common}, BLANK])
+        ]
+        padded = pad_sequence([torch.tensor(row, dtype=torch.long) for row in rows], True, BLANK)
+        texts = padded.unflatten(0, (-1, 3)).to(self.device)
         sources = [guide.source for guide in guides]
         if self.options.inference == "greedy" and self.check_every == 1:  # drafts need an answer at each step
             return [[found] for found in self._draft_and_verify(memory, texts, sources)]
@@ -101,20 +106,20 @@ class Search:
     def _tensor(self, values: Sequence[object]) -> Tensor:
         return torch.tensor(values, device=self.device)
 
-    def _logprobs(self, states: Tensor, said: Tensor, texts: Tensor) -> Tensor:
-        """[rows, vocabulary], with minus infinity for each token that may not follow `said`."""
-        options = self.options
-        logits = self.network.bart.output(states).float()
-        context, best = texts.repeat_interleave(len(said) // len(texts), dim=0).unbind(1)
+    def _logprobs(self, states: Tensor, said: Tensor, texts: Tensor) -> tuple[Tensor, Tensor]:
+        """[rows, choices], with minus infinity for what may not follow `said`; and each row's rare tokens."""
+        options, choices = self.options, self.choices
+        context, best, rare = texts.repeat_interleave(states.size(1), dim=0).unbind(1)
+        logits = choices.logits(states, rare)
         if options.copy_bonus:
-            unsaid = (best[..., None] != said[:, None]).all(-1) & (best != _BLANK)
-            best = best.clamp(min=0)
+            unsaid = (best[..., None] != said[:, None]).all(-1) & (best != BLANK)
+            best = choices.columns(best, rare)
             logits.scatter_(1, best, logits.gather(1, best) + options.copy_bonus * unsaid)
         if options.temperature != 1:
-            logits = logits / options.temperature
-        logprobs = logits.log_softmax(-1)
+            logits /= options.temperature
+        logprobs = torch.log_softmax(logits, -1, out=logits)
         if options.beam_min_length > 0:
-            too_short = (said != _BLANK).sum(1) < options.beam_min_length
+            too_short = (said != BLANK).sum(1) < options.beam_min_length
             logprobs[:, self.end].masked_fill_(too_short, -torch.inf)
         banned = list(self.banned)
         if 0 < options.beam_block_ngram <= said.size(1):
@@ -124,17 +129,17 @@ class Search:
         for grams in banned:  # [rows or 1, n-grams, n]
             start = said.size(1) - grams.size(2) + 1
             if start >= 0:
-                hit = (grams[..., :-1] == said[:, None, start:]).all(-1) & (grams != _BLANK).all(-1)
-                last = grams[..., -1].clamp(min=0).expand_as(hit)
+                hit = (grams[..., :-1] == said[:, None, start:]).all(-1) & (grams != BLANK).all(-1)
+                last = choices.columns(grams[..., -1].expand_as(hit), rare)
                 logprobs.scatter_add_(1, last, torch.where(hit, -torch.inf, 0.0))
-        return logprobs
+        return logprobs, rare
 
     def _rescored(self, tokens: list[int], score: float) -> Hypothesis:
         """ParlAI's length penalty, which counts the start and the end token."""
         return Hypothesis(tokens, score / ((len(tokens) + 3) / 6) ** self.options.beam_length_penalty)
 
     def _draft_and_verify(self, memory: Memory, texts: Tensor, sources: Sequence[Sequence[int]]) -> list[Hypothesis]:
-        past, drafters = Past(memory), [Drafter(source, self.habits) for source in sources]
+        past, drafters = Past(memory, self.limit + 1), [Drafter(source, self.habits) for source in sources]
         said: list[list[int]] = [[] for _ in sources]
         scores, live, unread = [0.0] * len(sources), list(range(len(sources))), len(self.opening)
         while live:
@@ -149,9 +154,11 @@ class Search:
             visible = positions[..., None] >= torch.arange(furthest + size + 2, device=self.device)
             states = self.network.decode(tokens, positions, visible, memory, past)[:, unread - 1 :]
             # A turn's row i is what it has said if its draft's first i tokens stand.
-            padded = self._tensor([[_BLANK] * (furthest + 2 * size + 1 - len(line)) + line for line in lines])
+            padded = self._tensor([[BLANK] * (furthest + 2 * size + 1 - len(line)) + line for line in lines])
             prefixes = padded.unfold(1, furthest + size + 1, 1).flatten(0, 1)
-            best = _top(self._logprobs(states.flatten(0, 1), prefixes, texts), 1)
+            logprobs, rare = self._logprobs(states, prefixes, texts)
+            top, columns = _top(logprobs, 1)
+            best = (top, self.choices.tokens(columns, rare))
             values, choices = (found.view(len(live), -1).tolist() for found in best)
 
             going = []
@@ -172,7 +179,7 @@ class Search:
         return list(map(self._rescored, said, scores))
 
     def _choose(self, logprobs: Tensor, scores: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Each new beam's parent, token and score, all [batch, beams]."""
+        """Each new beam's parent, column and score, all [batch, beams]."""
         options, (batch, beams) = self.options, scores.shape
         method = options.inference
         if method.startswith("delayed") and step >= options.beam_delay:
@@ -197,7 +204,7 @@ class Search:
 
     def _beams(self, memory: Memory, texts: Tensor) -> list[list[Hypothesis]]:
         batch, beams, device = len(texts), self.options.beam_size, self.device
-        past = Past(memory)
+        past = Past(memory, len(self.opening) + self.limit * beams)
         positions = torch.arange(self.limit + 2, device=device)
         causal = positions[None, :2, None] >= positions[:2]
         opening = self._tensor([self.opening] * batch)
@@ -212,8 +219,9 @@ class Search:
         count, top_ended = torch.zeros_like(turns), torch.zeros_like(turns, dtype=torch.bool)
         endings = []
         for step in range(self.limit):
-            logprobs = self._logprobs(states.flatten(0, 1), said.flatten(0, 1), texts)
-            parents, tokens, scores = self._choose(logprobs, scores, step)
+            logprobs, rare = self._logprobs(states, said.flatten(0, 1), texts)
+            parents, columns, scores = self._choose(logprobs, scores, step)
+            tokens = self.choices.tokens(columns, rare[::beams])
             rows = torch.arange(len(turns), device=device)[:, None]
             said, visible = said[rows, parents], visible[rows, parents]
             # As in ParlAI, a turn is done once its top beam has ended, and `beams` have in all.
@@ -230,7 +238,7 @@ class Search:
                 keep = (~top_ended | (count < beams)).nonzero()[:, 0].tolist()
                 if not keep:
                     break
-                if len(keep) <= 0.75 * len(turns):  # enough are done to pay for the copy
+                if len(keep) < len(turns):
                     memory = memory.select(keep)
                     past.keep(keep)
                     state = (turns, said, visible, scores, count, top_ended, texts)

@@ -62,6 +62,7 @@ MODEL_FILE = "models/kg_bart/model"
 TRAINING = (
     "recipe",
     "max_knowledge",
+    "key_penalty",
     "dropout",
     "learningrate",
     "weight_decay",
