@@ -50,7 +50,9 @@ class Benchmark:
         return load_agent(*self.model, "-t", UNSEEN, *options)
 
     def plain(self, precision: str) -> Any:
-        return self.agent("-m", PLAIN, "-bs", 1, "--precision", precision)
+        agent = self.agent("--model", PLAIN, "-bs", 1, "--precision", precision)  # ParlAI would ignore `-m` here
+        assert isinstance(agent, PlainAgent)
+        return agent
 
     @property
     def precisions(self) -> list[str]:

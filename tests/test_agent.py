@@ -1,6 +1,5 @@
 """Evaluation and chat, through ParlAI's own scripts."""
 
-import io
 import json
 import os
 import pickle
@@ -16,7 +15,6 @@ from hypothesis import strategies as st
 from parlai.core.agents import create_agent_from_model_file
 from parlai.core.build_data import modelzoo_path
 from parlai.scripts.display_model import DisplayModel
-from parlai.scripts.interactive import Interactive
 
 from kg_bart_agent import KgBartError, Passage
 from kg_bart_agent.model import checkpoint
@@ -161,10 +159,12 @@ def test_display_model_prints_replies(trained, capsys):
     assert capsys.readouterr().out.count("[token_losses]") == 2
 
 
-def test_interactive_shows_the_cited_sentence_under_the_reply(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "stdin", io.StringIO("where did covid-19 start\n" + "x" * 20_000 + "\n\n[DONE]\nhi\n"))
-    Interactive.main("-mf", "zoo:kg_bart/base/model")
-    lines = capsys.readouterr().out.splitlines()
+def test_interactive_shows_the_cited_sentence_under_the_reply(tmp_path):
+    command = [sys.executable, "-m", "parlai", "interactive", "-mf", "zoo:kg_bart/base/model"]
+    typed = "where did covid-19 start\n" + "x" * 20_000 + "\n\n[DONE]\nhi\n"
+    lines = subprocess.run(
+        command, cwd=tmp_path, input=typed, capture_output=True, text=True, check=True
+    ).stdout.splitlines()
     reply = next(n for n, line in enumerate(lines) if "[KgBart]" in line)
     assert "[1] COVID-19" in lines[reply + 1]
     assert "the limit is 10,000" in lines[reply + 2]

@@ -1,1 +1,1 @@
-"""A chat has no teacher. ParlAI imports this module all the same."""
+from parlai.tasks.interactive.agents import DefaultTeacher  # noqa: F401
