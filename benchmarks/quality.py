@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def scores(model: str, datatype: str) -> None:
             print(f"{task} {datatype}, gold {gold}: {', '.join(cells)}, ppl {perplexity(rows):.1f}", flush=True)
 
 
-def approximations(model: str) -> None:
+def approximations(model: str, precisions: Sequence[str]) -> None:
     """Each against fp32 with every candidate read, paired, on both validation splits."""
 
     def run(*options: str) -> Rows:
@@ -49,15 +50,15 @@ def approximations(model: str) -> None:
 
     exact = run("--precision", "fp32", "--shortlist", "0")
     dialogues = [row["dialogue"] for row in exact]
-    for options in ((), ("--precision", "bf16"), ("--precision", "fp32")):
-        rows = run(*options)
+    for precision in precisions:
+        rows = run("--precision", precision)
         same = [a["passages"][0]["text"] == b["passages"][0]["text"] for a, b in zip(rows, exact, strict=True)]
         cells = [f"same top pick {100 * sum(same) / len(same):.1f}%"]
         cells.append(f"ppl {100 * (perplexity(rows) / perplexity(exact) - 1):+.2f}%")
         for name in ("know_acc", "f1"):
             gains = [a - b for a, b in zip(values(rows, name), values(exact, name), strict=True)]
             cells.append(f"{name} {interval(gains, dialogues)}")
-        print(f"{' '.join(options) or 'defaults'}: {', '.join(cells)}", flush=True)
+        print(f"{precision}: {', '.join(cells)}", flush=True)
 
 
 def original_pools(model: str, path: Path) -> None:
@@ -81,12 +82,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", help="valid, test, approximations, or a file of original pools")
     parser.add_argument("-mf", "--model-file", default=SHIPPED_NAME)
+    parser.add_argument("--precision", nargs="+", default=["auto", "bf16", "fp32"], help="for approximations")
     args = parser.parse_args()
     logging.disable()
     if args.what in ("valid", "test"):
         scores(args.model_file, args.what)
     elif args.what == "approximations":
-        approximations(args.model_file)
+        approximations(args.model_file, args.precision)
     else:
         original_pools(args.model_file, Path(args.what))
 

@@ -124,21 +124,22 @@ class Benchmark:
                     spent.append(seconds(partial(agent.batch_act, [agent.observation])))
                 agent.self_observe({"text": label})
             peers[f"plain {precision}"] = sum(spent) / len(spent)
-        decoding = sum(self.ct2.decode([row["memory"]], [row["reply"]], 1) for row in rows)
+        decoding = self.ct2.decode([([row["memory"]], [row["reply"]]) for row in rows], 1)
         for name, key in (("CTranslate2", "pool"), ("CTranslate2 given our cache and shortlist", "encoded")):
-            peers[name] = (decoding + sum(self.ct2.encode(row[key]) for row in rows)) / len(rows)
+            peers[name] = (decoding + self.ct2.encode([row[key] for row in rows])) / len(rows)
         show("live turn", ours, **peers)
 
     def decoding(self) -> None:
         _, rows = self.dialogues
         for beams, batch, count in ((1, 1, 48), (5, 1, 16), (5, 16, 32)):
             pipeline = self.agent("--beam-size", beams).pipeline  # new: it has never written these replies
-            ours = theirs = 0.0
+            ours, work = 0.0, []
             for some in (rows[at : at + batch] for at in range(0, count, batch)):
                 plan, replies = pipeline.plan([row["turn"] for row in some]), []
                 ours += seconds(lambda: replies.extend(pipeline.reply(plan)))  # noqa: B023
                 lengths = [len(self.words.encode(reply.text)) + 1 for reply in replies]
-                theirs += self.ct2.decode([row["memory"] for row in some], lengths, beams)
+                work.append(([row["memory"] for row in some], lengths))
+            theirs = self.ct2.decode(work, beams)
             show(f"decoding, beam {beams}, batch {batch}, per reply", ours / count, CTranslate2=theirs / count)
 
     def _example(self, steps: int, *options: str) -> float:

@@ -1,5 +1,8 @@
 """The world of `parlai interactive`, which here also shows each reply's citations under it."""
 
+from typing import Any
+
+from parlai.core.opt import Opt
 from parlai.tasks.interactive.worlds import InteractiveWorld as PlainWorld
 from parlai.utils.strings import colorize
 
@@ -7,6 +10,18 @@ from kg_bart_agent.errors import KgBartError
 
 
 class InteractiveWorld(PlainWorld):
+    def __init__(self, opt: Opt, agents: list[Any], shared: object = None) -> None:
+        super().__init__(opt, agents, shared)
+        human, read = agents[0], agents[0].act
+
+        def act() -> Any:
+            message = read()
+            if human.epoch_done():  # the end of the input is no message to reply to
+                raise StopIteration
+            return message
+
+        human.act = act
+
     def parley(self) -> None:
         try:
             super().parley()

@@ -169,6 +169,7 @@ def test_interactive_shows_the_cited_sentence_under_the_reply(tmp_path):
     assert "[1] COVID-19" in lines[reply + 1]
     assert "the limit is 10,000" in lines[reply + 2]
     assert sum("[1]" in line for line in lines) == 1
+    assert sum("[KgBart]" in line for line in lines) == 3
 
 
 def test_the_zoo_copy_follows_the_package(datapath):
