@@ -42,7 +42,7 @@ class Benchmark:
         agent = self.agent()
         self.bart_model, network = agent.opt["bart_model"], agent.network
         self.words, self.device = network.vocabulary, network.device
-        self.half = resolve("auto", self.device, network.bart.shape.d_model, training=True) == "bf16"
+        self.half = resolve("auto", self.device, network.bart.shape.d_model, "training") == "bf16"
 
     def agent(self, *options: object) -> Any:
         shared_embedder.cache_clear()

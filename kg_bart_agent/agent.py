@@ -94,7 +94,7 @@ class KgBartAgent(TorchGeneratorAgent):
 
     def _precision(self, *, training: bool) -> str:
         device, width = self.network.device, self.network.bart.shape.d_model
-        return precision.resolve(self.opt["precision"], device, width, training=training)
+        return precision.resolve(self.opt["precision"], device, width, "training" if training else "decoding")
 
     def _get_init_model(self, opt: Opt, shared: object) -> tuple[None, bool]:
         return None, False  # already loaded

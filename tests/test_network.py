@@ -154,8 +154,8 @@ def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, trai
     monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {"avx2", *features}))
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     cpu = torch.device("cpu")
-    assert precision.resolve("auto", cpu, 768) == inference
-    assert precision.resolve("auto", cpu, 768, training=True) == training
+    assert precision.resolve("auto", cpu, 768, "decoding") == inference
+    assert precision.resolve("auto", cpu, 768, "training") == precision.resolve("auto", cpu, 768) == training
     assert precision.resolve("auto", cpu, 32) == "fp32"
 
 

@@ -53,8 +53,7 @@ class Bert:
         for depth, layer in enumerate(self.layers.eval()):
             own = pretrained.rename(self.weights, f"encoder.layer.{depth}.", "", _PARTS)
             layer.load_state_dict(own, assign=True)
-        # In int8 these small models change the selector's top pick too often, and gain little speed.
-        precision = precisions.resolve(precision.replace("int8", "auto"), self.device, self.shape.width, training=True)
+        precision = precisions.resolve(precision, self.device, self.shape.width)
         for module in self.layers.modules():
             if isinstance(module, Linear):
                 module.pack(precision, release=True)

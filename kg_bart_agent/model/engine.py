@@ -45,14 +45,18 @@ class Engine:
     ) -> None:
         """A `shortlist` of 0 reads every candidate. `release` frees what only training needs."""
         self.network = network.eval()
-        self.precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
+        encoding, decoding = (
+            precisions.resolve(precision, network.device, network.bart.shape.d_model, work)
+            for work in ("encoding", "decoding")
+        )
+        self.precision, encoder = encoding, set(network.bart.encoder.modules())
         self.shortlist = shortlist if network.flow is not None else 0
         for layer in network.linear_layers():  # the output layer is also the embedding table
-            layer.pack(self.precision, release=release and layer is not network.bart.output)
+            layer.pack(encoding if layer in encoder else decoding, release=release and layer is not network.bart.output)
         output = network.bart.output
         self.habits, self.every_token = Habits(), Choices(output)
-        few = self.precision == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
-        self.likely_tokens = FewerChoices(output, self.precision) if few else self.every_token
+        few = decoding == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
+        self.likely_tokens = FewerChoices(output, decoding) if few else self.every_token
         self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
         self.states: LRUCache[Passage, Tensor] = LRUCache(CACHED_STATES, getsizeof=len)
 

@@ -37,18 +37,22 @@ def _fast_bf16(device: torch.device) -> bool:
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 
-def resolve(precision: str, device: torch.device, width: int, *, training: bool = False) -> str:
-    """Turn `auto` into what this device runs fastest, and refuse what it cannot run."""
+def resolve(precision: str, device: torch.device, width: int, work: str = "encoding") -> str:
+    """Turn `auto` into what this device runs fastest, and refuse what it cannot run.
+
+    `work` is training, encoding or decoding. `auto` keeps int8 for decoding: in the encoder it changes
+    the selector's top pick on one turn in seventeen.
+    """
     if precision not in PRECISIONS:
         raise KgBartError(f"Unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}.")
-    int8 = _onednn(device) and not training
+    int8 = _onednn(device) and work != "training"
     if precision == "int8" and not int8:
         raise KgBartError("int8 is for inference on an x86 CPU. Use --precision auto.")
     if precision != "auto":
         return precision
     if width < NARROW:
         return "fp32"
-    if int8 and _fast_int8():
+    if int8 and work == "decoding" and _fast_int8():
         return "int8"
     return "bf16" if _fast_bf16(device) else "fp32"
 
