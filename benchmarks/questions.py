@@ -23,7 +23,7 @@ def measure(chat: Chat, questions: list[Question], *, casual: bool = False) -> d
         text = question.text.lower().rstrip("? ") if casual else question.text
         (reply,) = chat.replies([[Utterance(text)]])
         known = set(words(" ".join([text, *(f"{p.title} {p.text}" for p in reply.citations)])))
-        named = words(" ".join(re.findall(r"(?<=\w )[A-Z]\w+|\d+", reply.text))) if reply.citations else []
+        named = words(" ".join(re.findall(r"(?<=\w )[A-Z]\w+|\w*\d\w*", reply.text))) if reply.citations else []
         results["top passage holds the answer"].append(question.is_answered_by(reply.passages[0]))
         results["reply holds the answer"].append(any(answer in reply.text for answer in question.answers))
         results["says it does not know"].append(not reply.citations and "don't know" in reply.text)
@@ -59,7 +59,7 @@ def edited_facts(chat: Chat, documents: Path, questions: list[Question], folder:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", help="of PREFIX_documents.jsonl and PREFIX_questions.jsonl")
-    parser.add_argument("others", nargs="+", help="documents on other subjects; each makes its own base")
+    parser.add_argument("others", nargs="*", help="documents on other subjects; each makes its own base")
     parser.add_argument("-mf", "--model-file", default=SHIPPED_NAME)
     parser.add_argument("--every", type=int, default=1, help="use every nth question")
     args = parser.parse_args()

@@ -24,7 +24,7 @@ RELATED, UNRELATED = 0.35, 30.0  # the best passage loses this much for each uni
 
 def enough(passages: int) -> float:
     """The least evidence that counts as an answer. A larger base holds more chance matches."""
-    return min(max(2.4 * math.log10(passages + 1) - 8.3, -4.5), 3.5)
+    return min(max(2.4 * math.log10(passages + 1) - 7.8, -4.0), 4.0)
 
 
 @dataclass(frozen=True)

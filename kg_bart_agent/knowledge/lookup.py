@@ -17,8 +17,8 @@ from kg_bart_agent.words import stems, terms
 POSTINGS = 1500
 MOST_WORDS = 16
 # How much a word counts when the nearest sentence that has it is 0, 1, 2... before, or after.
-_BEFORE = np.array([1, 0.5, 0.4, *np.linspace(0.35, 0.2, 30), 0])
-_AFTER = np.array([1, 0.35, *np.linspace(0.3, 0.15, 30), 0])
+_BEFORE = np.array([1, 0.7, 0.6, *np.linspace(0.55, 0.35, 20), *np.linspace(0.35, 0.3, 200), 0])
+_AFTER = np.array([1, 0.55, *np.linspace(0.5, 0.3, 20), *[0.3] * 200, 0])
 _HEADING = 0.75  # and when only a heading above it has it
 _PHRASES = 0.3  # the worth of having all of the query's pairs of words side by side
 
