@@ -1,6 +1,6 @@
 """Does a reply rest on its passages? Citations, and the support check for a knowledge base.
 
-The check is strict and literal. A sentence passes only if its words of substance stand in one
+The check is strict and literal. A sentence passes only if all of its words stand in one
 passage, in that order and unbroken, with none of the passage's negations or conditions left out.
 Paraphrases fail, and cost only fluency: the passage is then quoted.
 """
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import sentencex
 
 from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply
-from kg_bart_agent.words import FUNCTION_WORDS, share, stems, terms, word_set, words
+from kg_bart_agent.words import share, terms, word_set, words
 
 # Words that change what a sentence claims. A reply may neither add nor drop one.
 _GUARDS = word_set("""
@@ -19,11 +19,6 @@ _GUARDS = word_set("""
     could should must myth false falsely wrongly formerly claim claimed claims alleged allegedly
     when while once provided but
 """)
-_RELATIONS = word_set("""
-    before after over under more most all some from by than or and up down on off in out to into through for with
-    at during about was were will i my me we our
-""")
-_SLIGHT = (FUNCTION_WORDS - _GUARDS - _RELATIONS) | word_set("actually really well")
 _LEAD_IN = re.compile(
     r"^\W*((yes|yeah|oh|ah|well|wow|sure|and|but|so|me too|i agree|did you know( that)?"
     r"|i( do|'ve| have)? (know|heard|read|think|believe)( that)?|i'm not sure)\b[\s,!]*)+",
@@ -63,19 +58,20 @@ def cite(reply: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
     return tuple(cited)
 
 
+def _run(text: str) -> str:
+    """The words in order, without an opening article."""
+    return re.sub(r"^ (the|an?) ", " ", f" {' '.join(words(text))} ")
+
+
 def supports(passage: Passage, sentence: str) -> bool:
-    claim = stems(sentence, _SLIGHT)
-    guards = _GUARDS.intersection(words(passage.text))
-    if len(claim) < 2 or not guards <= set(words(sentence)):
+    if len(terms(sentence)) < 2 or not _GUARDS.intersection(words(passage.text)) <= set(words(sentence)):
         return False
-    title = stems(passage.title, _SLIGHT)
-    for text in (passage.text, _ASIDE.sub("", passage.text)):
-        source = stems(text, _SLIGHT)
-        if words(text)[:1] in (["it"], ["they"]):
-            source = title + source
-        if f" {' '.join(claim)} " in f" {' '.join(source)} ":
-            # What it says must be said of the same thing: it starts where the passage does, or names it.
-            return claim[0] == source[0] or claim[: len(title)] == title
+    claim, title = _run(sentence), _run(passage.title)
+    for source in (_run(passage.text), _run(_ASIDE.sub("", passage.text))):
+        named = re.sub(r"^ (it|they) ", title, source) if passage.title else source
+        # It must be said of the same thing: it starts where the passage does, or with the title.
+        if source.startswith(claim) or named.startswith(claim) or (claim.startswith(title) and claim in source):
+            return True
     return False
 
 

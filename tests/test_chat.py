@@ -123,6 +123,7 @@ def test_an_unsupported_reply_becomes_a_quote(text):
     ("fact", "claim"),
     [
         ("The heating is off in summer.", "The heating is on in summer."),
+        ("Cats purr when they are hurt.", "Cats purr when they hurt."),
         ("The museum shop is open.", "The museum shop was open."),
         ("Parking is free (except on weekends).", "Parking is free."),
         ("Staff get 25 days when they have worked five years.", "Staff get 25 days."),
