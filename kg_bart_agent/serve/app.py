@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -124,6 +125,12 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
     return app
 
 
+def _load(knowledge_base: Path | None, model: str) -> Chat:
+    chat = Chat(knowledge_base, model)
+    chat.replies([[Utterance("where is the first fact")]])  # load everything now, not during the first question
+    return chat
+
+
 def serve(knowledge_base: Path | None, model: str, host: str, port: int) -> None:
     api_key = os.environ.get("KG_BART_API_KEY") or None
     if not (api_key or is_loopback(host)):
@@ -134,8 +141,9 @@ def serve(knowledge_base: Path | None, model: str, host: str, port: int) -> None
         raise KgBartError(f"Cannot listen on {host}:{port} ({error}). Try another --port.") from error
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        chat = Chat(knowledge_base, model)
-        chat.replies([[Utterance("what is this about")]])  # load everything now, not during the first question
+        # Each thread that runs PyTorch keeps a thread pool, and a second pool slows the first by half.
+        with ThreadPoolExecutor(1) as passing_thread:
+            chat = passing_thread.submit(_load, knowledge_base, model).result()
         shown = f"[{host}]" if ":" in host else host
         print(f"Chat at http://{shown}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(create_app(chat, api_key), log_level="warning", access_log=False)
