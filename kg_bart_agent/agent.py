@@ -1,5 +1,6 @@
 """The ParlAI agent: messages in, metrics out, and no tensor maths."""
 
+import gc
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -70,6 +71,8 @@ class KgBartAgent(TorchGeneratorAgent):
         opt = Opt({**vars(defaults), **given, **given.get("override", {})})
         opt["init_model"] = modelzoo_path(opt.get("datapath"), given.get("init_model"))
         self.run = Run(opt)
+        if self.run.ended:
+            gc.collect()  # the agent that trained refers to itself, and still holds its optimiser
         path, resuming = self.run.source()
         saved = Checkpoint.read(path) if path else None
         architecture = options.resolve(opt, saved, resuming=resuming)
