@@ -153,7 +153,7 @@ class Plain(nn.Module):
             output = self.decode(tokens, memory, past_key_values=cache, use_cache=True)
             logits = output.logits[:, -1].float()
             for row, said in zip(logits, tree.partial_hyps, strict=True):
-                row[list(set(best) - set(said))] += options.copy_bonus
+                row[list(set(best) - set(map(int, said)))] += options.copy_bonus
             logprobs = (logits / options.temperature).log_softmax(-1)
             tree.advance(logprobs, *[step][: tree.advance.__code__.co_argcount - 2])  # 1.7 takes the step
             if tree.is_done():
