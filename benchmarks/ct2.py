@@ -25,8 +25,7 @@ class EncoderConverter(TransformersConverter):
 
 class Ct2:
     def __init__(self, bart_model: str) -> None:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        options = {"device": device, "compute_type": "int8", "intra_threads": torch.get_num_threads()}
+        options = {"device": "cpu", "compute_type": "int8", "intra_threads": torch.get_num_threads()}
         with tempfile.TemporaryDirectory() as folder:
             TransformersConverter(bart_model).convert(f"{folder}/whole", quantization="int8")
             EncoderConverter(bart_model).convert(f"{folder}/encoder", quantization="int8")

@@ -23,6 +23,8 @@ from kg_bart_agent.model.precision import resolve
 from kg_bart_agent.values import SHIPPED_NAME
 from tests.plain import PlainAgent
 
+PAPER_EXAMPLES = 222_000
+WARM_UP = "Warm __knowledge__ This is in no dialogue."
 # The least that a plain chat must do before its first reply.
 PLAIN_START = """
 import sys, torch
@@ -42,6 +44,7 @@ class Benchmark:
         agent = self.agent()
         self.bart_model, network = agent.opt["bart_model"], agent.network
         self.words, self.device = network.vocabulary, network.device
+        self.gpu = self.device.type == "cuda"
         self.half = resolve("auto", self.device, network.bart.shape.d_model, "training") == "bf16"
 
     def agent(self, *options: object) -> Any:
@@ -52,6 +55,7 @@ class Benchmark:
     def plain(self, precision: str) -> Any:
         agent = self.agent("--model", PLAIN, "-bs", 1, "--precision", precision)  # ParlAI would ignore `-m` here
         assert isinstance(agent, PlainAgent)
+        agent.respond("warm up", knowledge=WARM_UP)
         return agent
 
     @property
@@ -69,9 +73,9 @@ class Benchmark:
     def dialogues(self) -> tuple[float, list[dict[str, Any]]]:
         """Seconds per turn at batch 1 from empty caches, and what each turn had to do."""
         agent, rows = self.agent("-bs", 1), []
-        agent.respond("warm up", knowledge="Warm __knowledge__ This is in no dialogue.")
+        agent.respond("warm up", knowledge=WARM_UP)
         encode, encoded = agent.network.encode, []
-        agent.network.encode = lambda sequences: encoded.extend(map(len, sequences)) or encode(sequences)
+        agent.network.encode = lambda texts, **how: encoded.extend(map(len, texts)) or encode(texts, **how)
         total = 0.0
         for message in common.teacher_messages(UNSEEN, 48):
             label = message.pop("eval_labels")[0]
@@ -80,7 +84,7 @@ class Benchmark:
             (reply,) = agent.batch_act([agent.observation])
             total += time.perf_counter() - start
             agent.self_observe({"text": label})  # every peer gets the recorded history
-            sizes = {p.text: len(self.words.passage(p)) for p in turn.candidates}
+            sizes = {p.text: len(self.words.passages([p])[0]) for p in turn.candidates}
             context = len(agent.network.context(turn))
             rows.append(
                 {
@@ -124,9 +128,10 @@ class Benchmark:
                     spent.append(seconds(partial(agent.batch_act, [agent.observation])))
                 agent.self_observe({"text": label})
             peers[f"plain {precision}"] = sum(spent) / len(spent)
-        decoding = self.ct2.decode([([row["memory"]], [row["reply"]]) for row in rows], 1)
-        for name, key in (("CTranslate2", "pool"), ("CTranslate2 given our cache and shortlist", "encoded")):
-            peers[name] = (decoding + self.ct2.encode([row[key] for row in rows])) / len(rows)
+        if not self.gpu:
+            decoding = self.ct2.decode([([row["memory"]], [row["reply"]]) for row in rows], 1)
+            for name, key in (("CTranslate2", "pool"), ("CTranslate2 given our cache and shortlist", "encoded")):
+                peers[name] = (decoding + self.ct2.encode([row[key] for row in rows])) / len(rows)
         show("live turn", ours, **peers)
 
     def decoding(self) -> None:
@@ -142,25 +147,38 @@ class Benchmark:
             theirs = self.ct2.decode(work, beams)
             show(f"decoding, beam {beams}, batch {batch}, per reply", ours / count, CTranslate2=theirs / count)
 
-    def _example(self, steps: int, *options: str) -> float:
+    def _example(self, *options: object, slow: bool = True) -> float:
+        """Seconds for each example in `train_model`'s loop, the teacher included."""
         shared_embedder.cache_clear()
         gc.collect()
+        steps = 40 if self.gpu else 3 if slow else 20
         with tempfile.TemporaryDirectory() as folder, common.quiet():
             arguments = ["-m", "kg_bart_agent", "-t", "wizard_of_wikipedia", "-dt", "train:ordered"]
-            arguments += ["--bart-model", self.bart_model, "-mf", f"{folder}/model", *options]
+            arguments += ["--bart-model", self.bart_model, "-mf", f"{folder}/model", *map(str, options)]
             opt = train_model.setup_args().parse_args(arguments)
             world = create_task(opt, create_agent(opt))
-            world.parley()
+            seconds(lambda: [world.parley() for _ in range(5 if self.gpu else 1)])
             return seconds(lambda: [world.parley() for _ in range(steps)]) / steps / opt["batchsize"]
 
     def training(self) -> None:
         """On a CPU the plain implementation's batch of 8 takes over 20 GB, so the paper's runs use 2."""
-        paper = ("--recipe", "paper", "-bs", "8" if self.device.type == "cuda" else "2")
-        plain = {f"plain {p}": self._example(3, *paper, "-m", PLAIN, "--precision", p) for p in self.precisions}
+        paper = ("--recipe", "paper", "-bs", 8 if self.gpu else 2)
+        plain = {f"plain {p}": self._example(*paper, "-m", PLAIN, "--precision", p) for p in self.precisions}
         for precision in self.precisions:
-            ours = self._example(3, *paper, "--precision", precision)
+            ours = self._example(*paper, "--precision", precision)
             show(f"train_model --recipe paper, per example, {precision}", ours, **plain)
-        show("train_model, per example", self._example(20), **plain)
+        show("train_model, per example", self._example(slow=False), **plain)
+
+    def epochs(self) -> None:
+        """On a GPU: the paper's three epochs, from the pace of 40 steps, and the memory that they need."""
+        saving = ("--checkpoint-activations", "true", "--update-freq", 4)
+        for options in ((8,), (32,), (8, *saving)):
+            gc.collect()
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+            minutes = self._example("--recipe", "paper", "-bs", *options) * PAPER_EXAMPLES / 60
+            peak = torch.cuda.max_memory_reserved() / 1e9
+            print(f"three epochs, -bs {' '.join(map(str, options))}: {minutes:.1f} minutes, {peak:.1f} GB", flush=True)
 
     def start(self) -> None:
         """Whole processes, which reply once and exit."""
@@ -181,25 +199,33 @@ class Benchmark:
         width.soak(self.agent("-bs", 1).pipeline)
 
 
-PARTS = ("evaluation", "live", "decoding", "training", "start", "width", "memory")
+ON_CPU = ("evaluation", "live", "decoding", "training", "start", "width", "memory")
+ON_GPU = ("evaluation", "live", "training", "epochs", "width")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {' '.join(PARTS)} (default: all)")
-    parser.add_argument("-mf", "--model-file", default=SHIPPED_NAME)
-    parser.add_argument("--random", choices=["base", "large"], help="random weights and text; no download")
+    usual = ON_GPU if torch.cuda.is_available() else ON_CPU
+    parser.add_argument("parts", nargs="*", help=f"any of {' '.join(usual)} (default: all)")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("-mf", "--model-file", default=SHIPPED_NAME)
+    source.add_argument("--random", choices=["base", "large"], help="random weights and text; no download")
+    source.add_argument("--bart-model", help="a new model on this BART, with real text")
+    parser.add_argument("--recipe", default="fast", help="of a new model")
     parser.add_argument("--plain-turns", type=int, default=8, help="turns to time the plain implementation on")
     args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
-        parser.error(f"there is no part {unknown.pop()}")
+    if unknown := set(args.parts) - set(usual):
+        parser.error(f"there is no part {unknown.pop()} on this device")
     logging.disable()
     torch.manual_seed(0)
+    # The plain attention would otherwise spend most of its time having cuDNN compile each new shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     print(common.hardware())
     with tempfile.TemporaryDirectory() as folder:
-        model = width.random_model(Path(folder), args.random) if args.random else ["-mf", args.model_file]
-        benchmark = Benchmark(model, args.plain_turns)
-        for part in args.parts or [part for part in PARTS if part != "start" or not args.random]:
+        bart = width.random_model(Path(folder), args.random) if args.random else args.bart_model
+        new = ["-m", "kg_bart_agent", "--bart-model", bart, "--recipe", args.recipe, "--label-truncate", "24"]
+        benchmark = Benchmark(new if bart else ["-mf", args.model_file], args.plain_turns)
+        for part in args.parts or [part for part in usual if part != "start" or not bart]:
             getattr(benchmark, part)()
 
 

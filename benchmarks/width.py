@@ -52,13 +52,14 @@ def soak(pipeline: Pipeline) -> None:
             print(f"after {done} turns: {resident_mb():.0f} MB", flush=True)
 
 
-def random_model(folder: Path, size: str) -> list[str]:
-    """Write random weights of a real shape and dialogues of a real size. Returns the model's options."""
+def random_model(folder: Path, size: str) -> str:
+    """Write random weights of a real shape and dialogues of a real size. Returns the weights' folder."""
     width, layers, heads = _SHAPES[size]
     bart = tiny.write_bart(folder / "bart")
     stack = {"layers": layers, "attention_heads": heads, "ffn_dim": 4 * width}
     shape = {f"{side}_{name}": value for side in ("encoder", "decoder") for name, value in stack.items()}
-    BartForConditionalGeneration(BartConfig(d_model=width, **shape)).save_pretrained(bart)
+    rates = dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), 0.1)
+    BartForConditionalGeneration(BartConfig(d_model=width, **shape, **rates)).save_pretrained(bart)
 
     os.environ["PARLAI_DATAPATH"] = tiny.write_wizard(folder)
     articles = [{f"{n}": [sentence(30) for _ in range(4)]} for n in range(500)]
@@ -80,4 +81,4 @@ def random_model(folder: Path, size: str) -> list[str]:
 
     for name, count in (("train", 200), ("valid_topic_split", 64)):
         (folder / f"wizard_of_wikipedia/{name}.json").write_text(json.dumps([dialogue() for _ in range(count)]))
-    return ["-m", "kg_bart_agent", "--bart-model", bart, "--label-truncate", "24"]
+    return bart

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import random
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,9 @@ class KgBartAgent(TorchGeneratorAgent):
             saved.optimizer, saved.progress = {}, {}
         self.saved = replace(saved, architecture=architecture, bart_model=opt["bart_model"])
         saved.weights = {}
+        if opt["seed"] is not None:  # each worker, and each resumed run, draws other turns
+            random.seed(f"{opt['seed']} {opt.get('rank', 0)} {self.saved.progress.get('updates', 0)}")
+            torch.manual_seed(random.getrandbits(63))
         self.network = self.saved.build(opt["dropout"])
         self.network.bart.checkpoint_activations = opt["checkpoint_activations"]
         self.optimization: Optimization | None = None
@@ -171,7 +175,7 @@ class KgBartAgent(TorchGeneratorAgent):
         return obs
 
     def batchify(self, obs_batch: list[Message], sort: bool = False) -> Batch:
-        batch = super().batchify(obs_batch, sort=False)
+        batch = messages.HostBatch(**super().batchify(obs_batch, sort=False))
         if batch.batchsize:
             valid = [obs_batch[index] for index in batch.valid_indices]
             batch.examples = [obs["example"] for obs in valid]
@@ -204,15 +208,17 @@ class KgBartAgent(TorchGeneratorAgent):
             objective.precision = self._precision(training=True)
             self.optimization = Optimization(self, objective, self.saved)
             self.scheduler = self.optimization.schedule
+        if not self.network.training:
+            self.model.train()
         self.run.stepped()
-        self.optimization.step(batch)
+        if losses := self.optimization.step(batch):
+            selection, gold_ranks, replies = losses.details()
+            self._record(metrics.reply_metrics(replies, batch.examples) | metrics.recall_metrics(gold_ranks))
+            self.record_local_metric("know_loss", AverageMetric.many(selection))
         self.saved.trained_on.update(map(metrics.turn_hash, batch.examples))
 
     def compute_loss(self, batch: Batch, return_output: bool = False) -> Any:
         losses = self.model(batch.examples)
-        self._record(metrics.reply_metrics(losses.replies, batch.examples))
-        self._record(metrics.recall_metrics(losses.gold_ranks.tolist()))
-        self.record_local_metric("know_loss", AverageMetric.many(losses.selection.tolist()))
         return (losses.total, losses) if return_output else losses.total
 
     def receive_metrics(self, metrics_dict: dict[str, Any]) -> None:
@@ -280,7 +286,7 @@ class KgBartAgent(TorchGeneratorAgent):
         likelihood = network.likelihood(plan.memory, replies)
         self._record(metrics.reply_metrics(likelihood, examples))
         met = [int(metrics.turn_hash(example) in self.core.saved.trained_on) for example in examples]
-        cut = [[network.vocabulary.passage(p).dropped > 0 for p in row] for row in plan.passages]
+        cut = [[tokens.dropped > 0 for tokens in network.vocabulary.passages(row)] for row in plan.passages]
         self.record_local_metric("trained_on", AverageMetric.many(met))
         self.record_local_metric("know_trunc", [AverageMetric(sum(row), len(row)) for row in cut])
         if self.opt.get("verbose") or "token_losses" in self.opt.get("display_add_fields", ""):

@@ -1,7 +1,7 @@
 """The one way through, for evaluation, chat and the server: Turn -> select -> decode -> Reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from kg_bart_agent import grounding
@@ -47,7 +47,7 @@ class Pipeline:
         selections = self.engine.select(turns, self.top_k)
         chosen = [selection.ranking for selection in selections]
         for row, passages in enumerate(gold or ()):
-            chosen[row] = [replace(passage, score=0.0) for passage in passages[:1]] or chosen[row]
+            chosen[row] = [passage.scored(0.0) for passage in passages[:1]] or chosen[row]
         return Plan(self.engine, selections, [tuple(row[: self.top_k]) for row in chosen])
 
     def reply(self, plan: Plan) -> list[Reply]:

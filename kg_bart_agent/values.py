@@ -22,6 +22,9 @@ class Passage:
     source: str = field(default="", compare=False)
     score: float = field(default=0.0, compare=False)
 
+    def scored(self, score: float) -> "Passage":
+        return Passage(self.title, self.text, self.source, score)
+
 
 SHIPPED_NAME = "zoo:kg_bart/base/model"
 NO_PASSAGE = Passage("no_passages_used", "no_passages_used")

@@ -66,7 +66,7 @@ class Plain(nn.Module):
 
     def read(self, turns, passages):
         contexts = self.encode([self.words.context(t, self.architecture.text_truncate) for t in turns])
-        states = self.encode([self.words.passage(p) for p in passages])
+        states = self.encode(self.words.passages(passages))
         queries = self.query_projection(torch.stack([s[0] for s in contexts]))
         keys = self.key_projection(torch.stack([s[0] for s in states]))
         return contexts, states, (queries @ keys.T).float()

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -20,7 +21,7 @@ from kg_bart_agent.model import engine as engines
 from kg_bart_agent.model import precision, pretrained
 from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
 from kg_bart_agent.model.engine import Engine
-from kg_bart_agent.model.layers import Packing
+from kg_bart_agent.model.packing import Packing
 from kg_bart_agent.model.training import Objective, cross_entropy, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Turn, Utterance
@@ -45,7 +46,7 @@ def test_logits_equal_hugging_faces(lively_bart, device):
     targets = torch.randint(4, 200, (5, 6), device=device)
     packing = Packing([len(source) for source in sources], device)
     states = packing.split(ours.encode(ours.embed(packing.join([s.tolist() for s in sources])), packing))
-    memory = ours.project(states, [torch.zeros(len(row), device=device) for row in states])
+    memory = ours.project(torch.cat(states), [np.zeros(len(row), np.float32) for row in states])
     at = torch.arange(6, device=device)
     logits = ours.output(ours.decode(ours.embed(targets), at, at[None, :, None] >= at, memory))
     for source, target, row in zip(sources, targets, logits, strict=True):
@@ -91,6 +92,46 @@ def test_rankings_and_perplexity_equal_the_plain_ones(lively_bart, device, archi
         assert_close(loss, plain.reply_loss(memory, [example.reply]), **CLOSE)
 
 
+@pytest.mark.parametrize("recompute", [False, True])
+def test_bf16_gradients_follow_the_fp32_ones(wide_bart, device, recompute):
+    """On a GPU this is FlashAttention over packed tokens, against attention in padded groups."""
+    objective, found = Objective(tiny.network(wide_bart).to(device), 4, 5).train(), []
+    objective.network.bart.checkpoint_activations = recompute
+    for objective.precision in ("fp32", "bf16"):
+        objective.random = random.Random(0)
+        weights = [layer.qkv.weight for layer in objective.network.bart.encoder.layers]
+        found.append(torch.stack(torch.autograd.grad(objective(tiny.examples(6)).total, weights)))
+    assert (found[1] - found[0]).norm() < 0.1 * found[0].norm()
+
+
+@pytest.mark.parametrize("architecture", [{}, FAST])
+def test_a_separate_encoder_learns_from_selection_alone(lively_bart, architecture):
+    shared, apart = (tiny.network(lively_bart, **architecture, separate_encoder=on) for on in (False, True))
+    apart.load_state_dict(shared.state_dict(), strict=False)
+    apart.selector.load_state_dict(shared.bart.encoder.state_dict())
+    for network in (shared, apart):
+        objective = Objective(network, 4, 5).train()
+        objective.random = random.Random(0)
+        objective(tiny.examples(6)).total.backward()
+    stacks = (shared.bart.encoder, apart.bart.encoder, apart.selector)
+    both, reply, selection = (
+        torch.cat([p.grad.flatten() for p in stack.parameters() if p.requires_grad]) for stack in stacks
+    )
+    assert_close(reply + selection, both, **CLOSE)
+    assert min(reply.norm(), selection.norm()) > 0.01 * both.norm()
+
+    def plan():
+        made = Pipeline(Engine(apart, "fp32"), 20).plan([e.turn for e in tiny.examples(1)])
+        return [p.score for p in made.rankings[0]], made.memory.layers[0][0].sum(3)
+
+    scores, memory = plan()
+    apart.bart.encoder.norm.bias.data += 1
+    assert plan()[0] == scores and not torch.allclose(plan()[1], memory, atol=0.01)
+    apart.bart.encoder.norm.bias.data -= 1
+    apart.selector.norm.bias.data += 1
+    assert plan()[0] != scores and torch.allclose(plan()[1], memory, atol=0.01)
+
+
 def test_adapters_in_training_equal_their_merged_weights(lively_bart):
     network = tiny.network(lively_bart, lora_rank=4)
     context = network.context(tiny.examples(3)[2].turn)
@@ -118,7 +159,9 @@ def test_neither_batch_size_nor_cache_changes_a_result(lively_bart, monkeypatch)
 def test_each_distinct_passage_is_encoded_once(lively_bart, monkeypatch):
     network, turn = tiny.network(lively_bart), tiny.examples(1)[0].turn
     encoded, encode = [], network.encode
-    monkeypatch.setattr(network, "encode", lambda sequences: encoded.extend(sequences) or encode(sequences))
+    monkeypatch.setattr(
+        network, "encode", lambda sequences, **how: encoded.extend(sequences) or encode(sequences, **how)
+    )
     pipeline = Pipeline(Engine(network))
     for _ in range(2):
         pipeline.reply(pipeline.plan([turn, turn]))

@@ -26,10 +26,10 @@ class Pair:
         self.pipeline = Pipeline(Engine(self.network, "fp32"), 3)
         self.choices = self.pipeline.engine.every_token
 
-    def ours(self, options, turns, sources=None, check_every=None):
-        search = Search(self.network, options, self.pipeline.engine.habits, self.choices)
-        self.network.bart.pad_memory = check_every == 8
-        search.check_every = check_every or search.check_every
+    def ours(self, options, turns, sources=None, replays=False):
+        """With `replays`, a CPU keeps the fixed shapes that a GPU always does."""
+        search = Search(self.network, options, self.choices, self.pipeline.engine.habits, self.pipeline.engine.recorder)
+        search.replays = self.network.bart.pad_memory = replays or search.replays
         plan, words = self.pipeline.plan(turns), self.network.vocabulary
         guides = [
             Guide(self.network.context(turn).ids[1:], words.sentence(passages[0]), source)
@@ -72,8 +72,8 @@ def assert_same(ours, theirs):
 def test_search_equals_parlais(pair, base, change):
     options = replace(base, **change)
     expected = [pair.theirs(options, turn) for turn in pair.turns]
-    for check_every in (1, 8):  # as on a CPU, and as on a GPU
-        for ours, theirs in zip(pair.ours(options, pair.turns, None, check_every), expected, strict=True):
+    for replays in (False, True):
+        for ours, theirs in zip(pair.ours(options, pair.turns, None, replays), expected, strict=True):
             assert_same(ours, theirs)
     assert_same(pair.ours(options, pair.turns[:1])[0], expected[0])
 
@@ -113,6 +113,7 @@ def test_sampling_draws_what_parlai_draws_from_the_same_seed(pair, change):
 
 
 @pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("device", [torch.device("cpu")])
 def test_drafts_save_steps_and_change_nothing(pair, monkeypatch, size):
     options, turns = replace(GREEDY, beam_min_length=16), pair.turns[:size]
     expected = [pair.theirs(options, turn) for turn in turns]
@@ -121,7 +122,7 @@ def test_drafts_save_steps_and_change_nothing(pair, monkeypatch, size):
     monkeypatch.setattr(pair.network, "decode", lambda *args: steps.append(1) or decode(*args))
     for sources in ([[*r[:4], 9, 9, *r[5:9], 7, *r[::-1]] for r in right], [r[::2] for r in right], right):
         steps.clear()
-        for ours, theirs in zip(pair.ours(options, turns, sources, 1), expected, strict=True):
+        for ours, theirs in zip(pair.ours(options, turns, sources), expected, strict=True):
             assert_same(ours, theirs)
     assert len(steps) <= 8
 

@@ -143,7 +143,7 @@ def _pooled(turn: Turn, purpose: Purpose, evidence: Evidence, subject: Subject |
     floor = min(evidence.scores.values()) - SAME_SUBJECT - 1
     scores = {r.id: evidence.scores.get(r.id, floor) + SAME_SUBJECT * (r.section == current) for r in evidence.rows}
     rows, best = _as_articles(sorted(evidence.rows, key=lambda row: -scores[row.id])), max(scores.values())
-    pool = tuple(replace(r.passage, score=_ABOVE_NO_PASSAGE + TRUST[purpose] * (scores[r.id] - best)) for r in rows)
+    pool = tuple(r.passage.scored(_ABOVE_NO_PASSAGE + TRUST[purpose] * (scores[r.id] - best)) for r in rows)
     if purpose is Purpose.QUESTION:
         return Turn((Utterance(evidence.query),), pool, "", purpose)
     return Turn(turn.history, pool, pool[0].title, purpose)
@@ -157,8 +157,8 @@ def _go_on(snapshot: Snapshot, turn: Turn, row: Row | None, *, more: bool) -> Tu
     rows = [r for _, r in sorted(snapshot.rows(ids).items()) if not (more and _is_used(r, turn))]
     if not rows:
         return replace(turn, purpose=Purpose.ALL_TOLD)
-    pool = [replace(r.passage, score=_ABOVE_NO_PASSAGE) for r in rows]
+    pool = [r.passage.scored(_ABOVE_NO_PASSAGE) for r in rows]
     if more:
         return Turn(turn.history, tuple(pool), row.passage.title, Purpose.CHAT)
-    pool[0] = replace(pool[0], score=_ABOVE_NO_PASSAGE + 10)  # an introduction was asked for
+    pool[0] = pool[0].scored(_ABOVE_NO_PASSAGE + 10)  # an introduction was asked for
     return Turn(turn.history[-1:], tuple(pool), row.passage.title, Purpose.QUESTION)

@@ -3,21 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from kg_bart_agent.model.layers import (
-    DecoderLayer,
-    EncoderLayer,
-    LayerShape,
-    Linear,
-    Packing,
-    round_up,
-)
+from kg_bart_agent.model.gpu import send
+from kg_bart_agent.model.layers import DecoderLayer, EncoderLayer, LayerShape, Linear
 from kg_bart_agent.model.memory import Memory, Past
+from kg_bart_agent.model.packing import Packing, round_up
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows
 
@@ -83,32 +78,34 @@ class Bart(nn.Module):
     def embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.output.weight) * self.scale
 
-    def encode(self, embedded: Tensor, packing: Packing) -> Tensor:  # [tokens, width], both
-        x = self.encoder.embed(embedded, packing.positions)
-        for layer in self.encoder.layers:
+    def encode(self, embedded: Tensor, packing: Packing, encoder: Stack | None = None) -> Tensor:  # [tokens, width]
+        encoder = encoder or self.encoder
+        x = encoder.embed(embedded, packing.positions)
+        for layer in encoder.layers:
             if self.checkpoint_activations and self.training:
                 x = checkpoint(layer, x, packing, use_reentrant=False)
             else:
                 x = layer(x, packing)
         return x
 
-    def project(self, states: Sequence[Tensor], biases: Sequence[Tensor]) -> Memory:
-        """One memory for each row, from its [tokens, width] states and [tokens] attention bias."""
-        lengths = [len(row) for row in states]
-        filler = round_up(sum(lengths), 8) - sum(lengths)
-        flat = F.pad(torch.cat(list(states)), (0, 0, 0, filler))
-
-        def grouped(rows: Sequence[Tensor], padding: float = 0.0) -> list[Tensor]:
-            if self.pad_memory or not flat.is_cpu:
-                return [pad_sequence(list(rows), batch_first=True, padding_value=padding)]
-            return [row[None] for row in rows]
-
-        layers = []
-        for layer in self.decoder.layers:
-            assert isinstance(layer, DecoderLayer)
-            rows = layer.cross_kv(flat).split([*lengths, filler])[:-1]
-            layers.append([layer.heads(group).contiguous() for group in grouped(rows)])
-        return Memory(layers, [group[:, None, None] for group in grouped(biases, -torch.inf)])
+    def project(self, states: Tensor, biases: Sequence[np.ndarray]) -> Memory:
+        """A memory for each attention bias, from all their [tokens, width] states, end to end."""
+        lengths = [len(bias) for bias in biases]
+        layers = [layer for layer in self.decoder.layers if isinstance(layer, DecoderLayer)]
+        if self.pad_memory or not states.is_cpu:
+            inside = np.arange(round_up(max(lengths), 16)) < np.array(lengths)[:, None]  # [turns, tokens]
+            padded = np.full(inside.shape, -np.inf, np.float32)
+            padded[inside] = np.concatenate(biases)
+            rows = F.embedding(send(inside.cumsum().reshape(inside.shape) - 1, states.device), states)
+            groups = [[layer.heads(layer.cross_kv(rows)).contiguous()] for layer in layers]
+            return Memory(groups, [send(padded[:, None, None], states.device)])
+        filler = round_up(len(states), 8) - len(states)
+        states = F.pad(states, (0, 0, 0, filler))
+        groups = [
+            [layer.heads(row[None]).contiguous() for row in layer.cross_kv(states).split([*lengths, filler])[:-1]]
+            for layer in layers
+        ]
+        return Memory(groups, [torch.from_numpy(bias)[None, None, None] for bias in biases])
 
     def decode(
         self,

@@ -17,7 +17,9 @@ from torch import Tensor, nn
 
 from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model import pretrained
-from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear, Packing, chunks
+from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear
+from kg_bart_agent.model.packing import Packing, chunks
+from kg_bart_agent.model.tokens import encodable
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -63,7 +65,7 @@ class Bert:
 
     def encode(self, inputs: Sequence[Sequence[str]]) -> Iterator[list[Tensor]]:
         """The [tokens, width] states of each text or pair of texts, a chunk at a time."""
-        texts = ([text[:4000].encode(errors="replace").decode() for text in parts] for parts in inputs)
+        texts = ([encodable(text[:4000]) for text in parts] for parts in inputs)
         for chunk in chunks(
             [self.tokenizer.encode(parts[0], parts[1] if parts[1:] else None) for parts in texts], self.device
         ):

@@ -5,7 +5,8 @@ and token states (large) for few. The caches belong to the engine, and training 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from cachetools import LRUCache
@@ -14,9 +15,10 @@ from torch import Tensor
 from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model.choices import COMMON, Choices, FewerChoices
 from kg_bart_agent.model.drafts import Habits
-from kg_bart_agent.model.layers import chunks
+from kg_bart_agent.model.gpu import Recorder
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, Recalled
+from kg_bart_agent.model.packing import chunks
 from kg_bart_agent.model.search import Decoding, Guide, Search
 from kg_bart_agent.model.tokens import Tokens
 from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
@@ -49,12 +51,12 @@ class Engine:
             precisions.resolve(precision, network.device, network.bart.shape.d_model, work)
             for work in ("encoding", "decoding")
         )
-        self.precision, encoder = encoding, set(network.bart.encoder.modules())
+        self.precision, decoder = encoding, {*network.bart.decoder.modules(), network.bart.output}
         self.shortlist = shortlist if network.flow is not None else 0
         for layer in network.linear_layers():  # the output layer is also the embedding table
-            layer.pack(encoding if layer in encoder else decoding, release=release and layer is not network.bart.output)
+            layer.pack(decoding if layer in decoder else encoding, release=release and layer is not network.bart.output)
         output = network.bart.output
-        self.habits, self.every_token = Habits(), Choices(output)
+        self.habits, self.recorder, self.every_token = Habits(), Recorder(), Choices(output)
         few = decoding == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
         self.likely_tokens = FewerChoices(output, decoding) if few else self.every_token
         self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
@@ -75,13 +77,20 @@ class Engine:
         wanted = dict.fromkeys(passages)
         found = {passage: cache[passage] for passage in wanted if passage in cache}
         missing = [passage for passage in wanted if passage not in found]
-        groups = chunks([*map(self.network.vocabulary.passage, missing), *contexts], self.network.device)
-        encoded = (states for group in groups for states in self.network.encode(group))
-        for passage, states in zip(missing, encoded, strict=False):
-            self.states[passage] = states.clone()
-            self.keys[passage] = self.network.keys([states])[0]
-            found[passage] = cache[passage]
-        return found, list(encoded)
+        network, unread, rest = self.network, iter(missing), []
+        selecting, shared = cache is self.keys, network.selector is None
+        for group in chunks([*network.vocabulary.passages(missing), *contexts], network.device):
+            encoded = network.encode(group, selecting=selecting)
+            some = list(islice(unread, len(group)))
+            keys = network.keys(encoded).cpu()
+            for passage, states, key in zip(some, encoded, keys, strict=False):
+                if shared or selecting:
+                    self.keys[passage] = key.clone()
+                if shared or not selecting:
+                    self.states[passage] = states.clone()
+                found[passage] = cache[passage]
+            rest += encoded[len(some) :]
+        return found, rest
 
     @torch.inference_mode()
     def select(self, turns: Sequence[Turn], top_k: int = 0) -> list[Selection]:
@@ -97,17 +106,18 @@ class Engine:
                 order = order[: max(min(self.shortlist, hopeful), top_k)]
             shortlists.append(order)
         read = [[pool[i] for i in some] for pool, some in zip(pools, shortlists, strict=True)]
-        keys, contexts = self._read(
-            (passage for row in read for passage in row), self.keys, [*map(network.context, turns)]
-        )
-        selections = []
-        for row, query in enumerate(network.queries(contexts)):
-            products = (torch.stack([keys[passage] for passage in read[row]]) @ query).cpu()
+        tokens = [network.context(turn) for turn in turns]
+        keys, contexts = self._read((passage for row in read for passage in row), self.keys, tokens)
+        queries, selections = network.queries(contexts).cpu(), []
+        if network.selector is not None:
+            _, contexts = self._read((), self.states, tokens)
+        for row, query in enumerate(queries):
+            products = torch.stack([keys[passage] for passage in read[row]]) @ query
             scores = products.min().repeat(len(pools[row]))  # the unread stay below all the read
             scores[shortlists[row]] = products
             values, order = (scores + priors[row]).log_softmax(0).sort(descending=True, stable=True)
             pairs = zip(order.tolist(), values.tolist(), strict=True)
-            ranking = [replace(pools[row][index], score=value) for index, value in pairs]
+            ranking = [pools[row][index].scored(value) for index, value in pairs]
             selections.append(Selection(turns[row], contexts[row], ranking))
         return selections
 
@@ -141,12 +151,16 @@ class Engine:
                 context=words.context(turn, limit).ids[1:] if blocking else (),
                 best=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
                 source=[
-                    *(token for p in row for token in (*words.passage(p).ids[1:], *words.encode(p.text[:40]))),
+                    *(
+                        token
+                        for passage, tokens in zip(row, words.passages(row), strict=True)
+                        for token in (*tokens.ids[1:], *words.encode(passage.text[:40]))
+                    ),
                     *self.network.context(turn).ids[1:],
                 ],
             )
             for turn, row in zip(turns, chosen, strict=True)
         ]
         choices = self.likely_tokens if decoding.inference in ("greedy", "beam") else self.every_token
-        found = Search(self.network, decoding, self.habits, choices)(memory, guides)
+        found = Search(self.network, decoding, choices, self.habits, self.recorder)(memory, guides)
         return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

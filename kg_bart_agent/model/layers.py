@@ -1,23 +1,17 @@
-"""Transformer layers over packed tokens, with low-rank adapters.
+"""Transformer layers over packed tokens, with low-rank adapters."""
 
-Sequences lie end to end in one [tokens, width] matrix, so no matrix product reads padding. Only
-attention, a few percent of the work, pads, and only to the next of a few lengths.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kg_bart_agent.model import precision
+from kg_bart_agent.model.packing import Packing
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
-_Sized = TypeVar("_Sized", bound=Sized)
 
 
 class Linear(nn.Module):
@@ -72,61 +66,6 @@ class LayerShape:
     epsilon: float = 1e-5
 
 
-def round_up(size: int, steps: int) -> int:
-    """The next of `steps` evenly spaced sizes between two powers of two, and a multiple of 8."""
-    step = max(8, (1 << max(size.bit_length() - 1, 0)) // steps)
-    return -(-size // step) * step
-
-
-def chunks(sequences: Sequence[_Sized], device: torch.device) -> Iterator[list[_Sized]]:
-    """Groups to encode together: on a CPU, few enough tokens to stay in its cache."""
-    limit = 512 if device.type == "cpu" else 32768
-    chunk: list[_Sized] = []
-    size = 0
-    for sequence in sequences:
-        if chunk and size + len(sequence) > limit:
-            yield chunk
-            chunk, size = [], 0
-        chunk.append(sequence)
-        size += len(sequence)
-    if chunk:
-        yield chunk
-
-
-class Packing:
-    """Where each sequence lies among the packed tokens, and how attention groups them.
-
-    The token count is rounded up with filler: oneDNN compiles and keeps a kernel for each size.
-    """
-
-    def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
-        self.lengths, self.device = list(lengths), device
-        *self.starts, total = accumulate(lengths, initial=0)
-        self.size = round_up(total, 8)
-        groups = defaultdict(list)
-        for start, length in zip(self.starts, lengths, strict=True):
-            groups[round_up(length, 2)].append((start, length))
-        spread, real, self.masks = [], [], []
-        for padded, members in groups.items():
-            start_of, length_of = torch.tensor(members).T[:, :, None]
-            inside = torch.arange(padded) < length_of  # [sequences, padded]
-            spread.append((start_of + torch.arange(padded) * inside).flatten())
-            real.append(inside.flatten())
-            self.masks.append(torch.where(inside, 0.0, -torch.inf)[:, None, None].to(device))
-        source, is_real = torch.cat(spread), torch.cat(real)
-        gather = torch.zeros(self.size, dtype=torch.long)
-        gather[source[is_real]] = is_real.nonzero()[:, 0]
-        self.spread, self.gather = source.to(device), gather.to(device)
-        self.positions = self.join([range(length) for length in lengths])
-
-    def join(self, sequences: Sequence[Sequence[int]]) -> Tensor:
-        flat = [value for sequence in sequences for value in sequence]
-        return torch.tensor(flat + [0] * (self.size - len(flat)), device=self.device)
-
-    def split(self, states: Tensor) -> list[Tensor]:
-        return list(states.split([*self.lengths, self.size - sum(self.lengths)])[:-1])
-
-
 class Layer(nn.Module):
     """What encoder and decoder layers share: self-attention's weights and the feed-forward block."""
 
@@ -145,7 +84,10 @@ class Layer(nn.Module):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
         rate = self.shape.attention_dropout if self.training else 0.0
-        if q.dtype == torch.bfloat16 and q.is_cpu:  # where the fused kernel takes three times as long
+        if q.is_cuda:  # cuDNN's kernel, the default, is compiled anew for every shape
+            with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+                read = F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), rate)
+        elif q.dtype == torch.bfloat16:  # where the fused kernel takes three times as long
             scores = (q * q.size(-1) ** -0.5) @ k.transpose(2, 3) + mask.to(q.dtype)
             read = self.drop(scores.softmax(-1), rate) @ v
         else:
@@ -162,14 +104,26 @@ class Layer(nn.Module):
 
 class EncoderLayer(Layer):
     def forward(self, x: Tensor, packing: Packing) -> Tensor:  # x: [tokens, width]
-        groups = self.qkv(x).index_select(0, packing.spread)
-        attended = []
-        sizes = [mask.numel() for mask in packing.masks]
-        for group, mask in zip(groups.split(sizes), packing.masks, strict=True):
+        qkv = self.qkv(x)
+        head = self.shape.width // self.shape.heads
+        flash = qkv.is_cuda and qkv.dtype == torch.bfloat16 and head % 8 == 0 and precision.fast_bf16(qkv.device)
+        read = self._attend_packed(qkv, packing) if flash else self._attend_in_groups(qkv, packing)
+        return self.feed_forward(self.norm(x + self.drop(self.out(read), self.shape.dropout)))
+
+    def _attend_packed(self, qkv: Tensor, packing: Packing) -> Tensor:
+        """FlashAttention, with no padding at all. PyTorch's public `varlen_attn` has no dropout."""
+        q, k, v = qkv.view(len(qkv), 3, self.shape.heads, -1).unbind(1)
+        spans = (packing.bounds, packing.bounds, packing.longest, packing.longest)
+        rate = self.shape.attention_dropout if self.training else 0.0
+        return torch.ops.aten._flash_attention_forward(q, k, v, *spans, rate, False, False)[0].flatten(1)
+
+    def _attend_in_groups(self, qkv: Tensor, packing: Packing) -> Tensor:
+        spread, gather, masks = packing.groups
+        reads = []
+        for group, mask in zip(qkv.index_select(0, spread).split([m.numel() for m in masks]), masks, strict=True):
             q, k, v = self.heads(group.unflatten(0, (len(mask), -1)))
-            attended.append(self.attend(q, k, v, mask).flatten(0, 1))
-        update = self.out(torch.cat(attended).index_select(0, packing.gather))
-        return self.feed_forward(self.norm(x + self.drop(update, self.shape.dropout)))
+            reads.append(self.attend(q, k, v, mask).flatten(0, 1))
+        return torch.cat(reads).index_select(0, gather)
 
 
 class DecoderLayer(Layer):
@@ -194,7 +148,7 @@ class DecoderLayer(Layer):
             past.flatten(0, 1).index_copy_(0, rows, qkv.flatten(0, 1)[:, x.size(2) :])
             k, v = self.heads(past[:, : visible.size(-1)]).unbind()
         x = self.norm(x + self.drop(self.out(self.attend(q, k, v, visible)), rate))
-        queries = self.heads(self.cross_q(x))[0].split(len(biases[0]))
-        reads = [self.attend(q, kv[0], kv[1], bias) for q, kv, bias in zip(queries, memory, biases, strict=True)]
+        queries = self.heads(self.cross_q(x)).squeeze(0).split(len(biases[0]))
+        reads = [self.attend(q, k, v, bias) for q, (k, v), bias in zip(queries, memory, biases, strict=True)]
         read = torch.cat(reads) if len(reads) > 1 else reads[0]
         return self.feed_forward(self.cross_norm(x + self.drop(self.cross_out(read), rate)))

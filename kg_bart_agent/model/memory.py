@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from kg_bart_agent.model.gpu import send
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -20,7 +22,7 @@ class Memory:
 
     def select(self, rows: Sequence[int]) -> "Memory":
         if len(self.biases) == 1:
-            index = torch.tensor(rows, device=self.biases[0].device)
+            index = send(rows, self.biases[0].device)
             return Memory([[layer[0][:, index]] for layer in self.layers], [self.biases[0][index]])
         return Memory([[layer[row] for row in rows] for layer in self.layers], [self.biases[r] for r in rows])
 
@@ -28,12 +30,13 @@ class Memory:
 class Past:
     """Slots for the keys and values of decoded tokens: [turns, slots, width] for each layer.
 
-    Slots are cleared or copied only once in use, so the unused ones take no real memory on a CPU.
+    Unless `cleared`, slots are touched only once in use, so the unused ones take no real memory on a CPU.
     """
 
-    def __init__(self, memory: Memory, slots: int) -> None:
+    def __init__(self, memory: Memory, slots: int, *, cleared: bool = False) -> None:
         turns, first = sum(map(len, memory.biases)), memory.layers[0][0]
-        self.layers = [first.new_empty(turns, slots, 2 * first.size(2) * first.size(4)) for _ in memory.layers]
+        new = first.new_zeros if cleared else first.new_empty
+        self.layers = [new(turns, slots, 2 * first.size(2) * first.size(4)) for _ in memory.layers]
         self.used = 0
 
     def rows(self, slots: Tensor, used: int) -> Tensor:

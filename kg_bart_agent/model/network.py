@@ -1,5 +1,6 @@
 """The model of "BART for Knowledge Grounded Conversations", sections 4.1 to 4.3, in order."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,13 +8,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.model.bart import Bart
 from kg_bart_agent.model.bert import shared_embedder
 from kg_bart_agent.model.flow import FEATURES, SIMILARITIES, flow_features, similarity_features
-from kg_bart_agent.model.layers import Linear, Packing, round_up
+from kg_bart_agent.model.gpu import send
+from kg_bart_agent.model.layers import Linear
 from kg_bart_agent.model.memory import Memory, Past
+from kg_bart_agent.model.packing import Packing, round_up
 from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
 from kg_bart_agent.values import Turn
 
@@ -31,6 +33,7 @@ class Architecture:
     ranked_memory: bool = False
     text_truncate: int = 1024
     label_truncate: int = 128
+    separate_encoder: bool = False  # for selection: the comparison that the paper did not run
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,10 @@ class KgBart(nn.Module):
     def __init__(self, bart: Bart, vocabulary: Vocabulary, architecture: Architecture) -> None:
         super().__init__()
         self.bart, self.vocabulary, self.architecture = bart, vocabulary, architecture
+        self.selector = copy.deepcopy(bart.encoder) if architecture.separate_encoder else None
         width = bart.shape.d_model
         if architecture.lora_rank:
-            bart.requires_grad_(False)
+            self.requires_grad_(False)
             for layer in self.linear_layers():
                 if layer is not bart.output:
                     layer.adapt(architecture.lora_rank)
@@ -76,14 +80,14 @@ class KgBart(nn.Module):
         return self.segments.device
 
     def linear_layers(self) -> list[Linear]:
-        return [module for module in self.bart.modules() if isinstance(module, Linear)]
+        return [module for module in self.modules() if isinstance(module, Linear)]
 
     # 4.1 Encoder
 
     def context(self, turn: Turn) -> Tokens:
         return self.vocabulary.context(turn, self.architecture.text_truncate)
 
-    def encode(self, sequences: Sequence[Tokens]) -> list[Tensor]:
+    def encode(self, sequences: Sequence[Tokens], *, selecting: bool = False) -> list[Tensor]:
         """One encoder reads each context and each passage on its own: [tokens, width] for each."""
         packing = Packing([len(sequence.ids) for sequence in sequences], self.device)
         ids = packing.join([sequence.ids for sequence in sequences])
@@ -95,15 +99,15 @@ class KgBart(nn.Module):
             F.embedding(new.clamp(min=0), self.query_and_key) * self.bart.scale,
         )
         embedded = embedded + F.embedding(segments, self.segments)
-        return packing.split(self.bart.encode(embedded, packing))
+        return packing.split(self.bart.encode(embedded, packing, self.selector if selecting else None))
 
     # 4.2 Knowledge selection. A passage's score is query . key, plus its flow score.
 
     def queries(self, contexts: Sequence[Tensor]) -> Tensor:  # [contexts, KEY_WIDTH]
-        return self.query_projection(torch.stack([states[0] for states in contexts]))
+        return self.query_projection(_first_states(contexts))
 
     def keys(self, passages: Sequence[Tensor]) -> Tensor:  # [passages, KEY_WIDTH]
-        return self.key_projection(torch.stack([states[0] for states in passages]))
+        return self.key_projection(_first_states(passages))
 
     def features(self, turns: Sequence[Turn], precision: str) -> list[np.ndarray]:
         """For each turn, what the flow network reads: [candidates, features]."""
@@ -119,10 +123,12 @@ class KgBart(nn.Module):
 
     def flow_scores(self, features: Sequence[np.ndarray]) -> Tensor:
         """[turns, most candidates], with minus infinity as padding. All zero without the addition."""
-        rows = torch.from_numpy(np.concatenate(features)).to(self.device, torch.float32)
-        scores = rows.sum(1) if self.flow is None else self.flow(rows)[:, 0]
-        parts = scores.split([len(table) for table in features])
-        return pad_sequence(list(parts), batch_first=True, padding_value=-torch.inf)
+        sizes = np.array([len(table) for table in features])
+        real = np.arange(sizes.max()) < sizes[:, None]
+        if self.flow is None:
+            return torch.where(torch.from_numpy(real), 0.0, -torch.inf)
+        scores = F.pad(self.flow(send(np.concatenate(features), self.device))[:, 0], (1, 0), value=-torch.inf)
+        return scores.gather(0, send(real.cumsum() * real.ravel(), self.device)).view(real.shape)
 
     # 4.3 Decoder
 
@@ -132,15 +138,15 @@ class KgBart(nn.Module):
         Attention ignores order. With `ranked_memory`, a passage is therefore dimmed by as much as
         its score falls short of the best one's.
         """
-        states, biases = [], []
+        states: list[Tensor] = []
+        biases = []
         for turn in turns:
             parts = [*turn.passages, turn.context]
-            states.append(torch.cat(parts))
+            states += parts
             best = max(turn.scores, default=0.0)
             shortfall = [(s - best) * self.architecture.ranked_memory for s in turn.scores]
-            bias = np.repeat(np.array([*shortfall, 0], np.float32), [len(part) for part in parts])
-            biases.append(torch.from_numpy(bias).to(self.device))
-        return self.bart.project(states, biases)
+            biases.append(np.repeat(np.array([*shortfall, 0], np.float32), [len(part) for part in parts]))
+        return self.bart.project(torch.cat(states), biases)
 
     def decode(
         self,
@@ -162,14 +168,14 @@ class KgBart(nn.Module):
         lengths = [len(label) for label in labels]
         longest = max(lengths)
         rows = [[words.end, words.start, *ids, *[0] * (longest - len(ids))] for ids in labels]
-        tokens = torch.tensor(rows, device=self.device)
+        tokens = send(rows, self.device)
         positions = torch.arange(longest + 1, device=self.device)
         causal = positions[None, :, None] >= positions
         states = self.decode(tokens[:, :-1], positions, causal, memory)[:, 1:].flatten(0, 1)
 
         real = [row * longest + at for row, length in enumerate(lengths) for at in range(length)]
         filler = [0] * (round_up(len(real), 8) - len(real))
-        index = torch.tensor(real + filler, device=self.device)
+        index = send(real + filler, self.device)
         logits = self.bart.output(states[index])[: len(real)].float()  # the widest product by far
         index = index[: len(real)]
         targets = tokens[:, 2:].flatten()[index]
@@ -180,3 +186,9 @@ class KgBart(nn.Module):
             blank.scatter(0, index, (logits.argmax(-1) == targets).float()).view(-1, longest),
             lengths,
         )
+
+
+def _first_states(sequences: Sequence[Tensor]) -> Tensor:
+    """The state of each one's query or key token, in one operation however many there are."""
+    states = torch.cat(list(sequences))
+    return states.index_select(0, send(np.cumsum([0, *(s.size(0) for s in sequences[:-1])]), states.device))

@@ -31,9 +31,9 @@ def _fast_int8() -> bool:
     return _cpu_has("avx512_vnni", "avx_vnni")
 
 
-def _fast_bf16(device: torch.device) -> bool:
+def fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 
@@ -54,7 +54,7 @@ def resolve(precision: str, device: torch.device, width: int, work: str = "encod
         return "fp32"
     if int8 and work == "decoding" and _fast_int8():
         return "int8"
-    return "bf16" if _fast_bf16(device) else "fp32"
+    return "bf16" if fast_bf16(device) else "fp32"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def pack(weight: Tensor, bias: Tensor, precision: str) -> Kernel:
         return _pack_int8(weight, bias)
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     weight, bias = weight.to(dtype), bias.to(dtype)
-    if not _onednn(weight.device) or (precision == "bf16" and not _fast_bf16(weight.device)):
+    if not _onednn(weight.device) or (precision == "bf16" and not fast_bf16(weight.device)):
         return lambda x: F.linear(x.to(dtype), weight, bias)
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
     product = torch.ops.mkldnn._linear_pointwise.default

@@ -8,22 +8,27 @@ draft of several tokens, which gives greedy search's result in fewer passes over
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.choices import BLANK, Choices
 from kg_bart_agent.model.drafts import Drafter, Habits
+from kg_bart_agent.model.gpu import Fetch, Recorder, send
 from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.network import KgBart
+from kg_bart_agent.model.packing import round_up
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
 COPY_BONUS = {"paper": 0.0, "fast": 2.0}  # for the models of each recipe
 DRAFT = 11  # tokens; reading the weights takes so long that a few more rows cost little
 DRAFT_ROWS = 64  # in all; beyond this, arithmetic costs more than reading the weights
+CHECK_EVERY = 4  # steps; asking a GPU which turns are done stalls it
 _BLOCK = 64  # scores in each block of a two-stage top-k
 
 
@@ -76,14 +81,15 @@ class Hypothesis(NamedTuple):
 
 
 class Search:
-    def __init__(self, network: KgBart, decoding: Decoding, habits: Habits, choices: Choices) -> None:
-        self.habits, self.choices = habits, choices
+    def __init__(
+        self, network: KgBart, decoding: Decoding, choices: Choices, habits: Habits, recorder: Recorder
+    ) -> None:
+        self.choices, self.habits, self.recorder = choices, habits, recorder
         self.network, self.options, self.device = network, decoding, network.device
         self.end = network.vocabulary.end
         self.opening = [self.end, network.vocabulary.start]
         self.limit = min(decoding.max_length, network.vocabulary.positions - 1)
-        # Asking a GPU which turns are done stalls it, so that is done only now and then.
-        self.check_every = 1 if self.device.type == "cpu" else 8
+        self.replays = self.device.type == "cuda"  # one recorded step, so every shape stays the same
         by_size = defaultdict(list)
         for phrase in decoding.block_list:
             by_size[len(phrase)].append(phrase)
@@ -97,14 +103,14 @@ class Search:
             for row in (guide.context, guide.best, [*{t for t in guide.source if t >= self.choices.common}, BLANK])
         ]
         padded = pad_sequence([torch.tensor(row, dtype=torch.long) for row in rows], True, BLANK)
-        texts = padded.unflatten(0, (-1, 3)).to(self.device)
+        texts = send(padded.unflatten(0, (-1, 3)), self.device)
         sources = [guide.source for guide in guides]
-        if self.options.inference == "greedy" and self.check_every == 1:  # drafts need an answer at each step
+        if self.options.inference == "greedy" and not self.replays:  # drafts need an answer at each step
             return [[found] for found in self._draft_and_verify(memory, texts, sources)]
         return self._beams(memory, texts)
 
     def _tensor(self, values: Sequence[object]) -> Tensor:
-        return torch.tensor(values, device=self.device)
+        return send(values, self.device)
 
     def _logprobs(self, states: Tensor, said: Tensor, texts: Tensor) -> tuple[Tensor, Tensor]:
         """[rows, choices], with minus infinity for what may not follow `said`; and each row's rare tokens."""
@@ -204,7 +210,8 @@ class Search:
 
     def _beams(self, memory: Memory, texts: Tensor) -> list[list[Hypothesis]]:
         batch, beams, device = len(texts), self.options.beam_size, self.device
-        past = Past(memory, len(self.opening) + self.limit * beams)
+        room = round_up(len(self.opening) + self.limit * beams, 16)
+        past = Past(memory, room, cleared=self.replays)
         positions = torch.arange(self.limit + 2, device=device)
         causal = positions[None, :2, None] >= positions[:2]
         opening = self._tensor([self.opening] * batch)
@@ -217,7 +224,11 @@ class Search:
         itself = torch.eye(beams, dtype=torch.bool, device=device)
         scores = torch.zeros(batch, beams, device=device)
         count, top_ended = torch.zeros_like(turns), torch.zeros_like(turns, dtype=torch.bool)
-        endings = []
+        endings, decode = [], None
+
+        def advance(tokens: Tensor, position: Tensor, visible: Tensor, slots: Tensor) -> Tensor:
+            return self.network.decode(tokens, position, visible, memory, past, slots)
+
         for step in range(self.limit):
             logprobs, rare = self._logprobs(states, said.flatten(0, 1), texts)
             parents, columns, scores = self._choose(logprobs, scores, step)
@@ -234,11 +245,11 @@ class Search:
             said = torch.cat([said, tokens[..., None]], dim=2)
             scores = scores.masked_fill(tokens == self.end, -torch.inf)
 
-            if step % self.check_every == 0:
+            if not self.replays or step % CHECK_EVERY == CHECK_EVERY - 1:
                 keep = (~top_ended | (count < beams)).nonzero()[:, 0].tolist()
                 if not keep:
                     break
-                if len(keep) < len(turns):
+                if len(keep) < len(turns) and not self.replays:
                     memory = memory.select(keep)
                     past.keep(keep)
                     state = (turns, said, visible, scores, count, top_ended, texts)
@@ -246,14 +257,16 @@ class Search:
             if step < self.limit - 1:
                 slots = torch.arange(visible.size(2), visible.size(2) + beams, device=device)
                 visible = torch.cat([visible, itself.expand(len(turns), -1, -1)], dim=2)
-                position = positions[step + 2 : step + 3]
-                states = self.network.decode(said[..., -1], position, visible, memory, past, slots)
+                seen = F.pad(visible, (0, room - visible.size(2))) if self.replays else visible
+                inputs = (said[..., -1], positions[step + 2 : step + 3], seen, slots)
+                decode = decode or self.recorder.record(advance, *inputs)
+                states = decode(*inputs)
 
         found: list[list[Hypothesis]] = [[] for _ in range(batch)]
-        for turns, said, scores, ended in endings:
-            owners = turns[ended.nonzero()[:, 0]].tolist()
-            for turn, ids, score in zip(owners, said[ended].tolist(), scores[ended].tolist(), strict=True):
-                found[turn].append(self._rescored(ids, score))
+        flat = iter(Fetch(*chain(*endings)).wait())
+        for turns, said, scores, ended in zip(flat, flat, flat, flat, strict=True):
+            for row, beam in ended.nonzero().tolist():
+                found[turns[row]].append(self._rescored(said[row, beam].tolist(), scores[row, beam].item()))
         return [sorted(hypotheses, key=lambda h: -h.score) for hypotheses in found]
 
 

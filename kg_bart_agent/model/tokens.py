@@ -1,8 +1,11 @@
 """Contexts, passages and replies as tokens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
+from cachetools import LRUCache
 from tokenizers import Tokenizer
 
 from kg_bart_agent.model.bart import BartShape
@@ -23,6 +26,11 @@ class Tokens:
         return len(self.ids)
 
 
+def encodable(text: str) -> str:
+    """A terminal can deliver lone surrogates, which a tokenizer refuses."""
+    return text.encode(errors="replace").decode()
+
+
 class Vocabulary:
     """BART's tokenizer, and after its last token the query and the key. No text can spell them."""
 
@@ -36,10 +44,10 @@ class Vocabulary:
         self.query, self.key = shape.vocab_size, shape.vocab_size + 1
         self.positions = shape.max_position_embeddings
         self.encode = lru_cache(maxsize=8192)(self._encode)
+        self._passages: LRUCache[Passage, Tokens] = LRUCache(8192)
 
     def _encode(self, text: str) -> tuple[int, ...]:
-        text = text.encode(errors="replace").decode()  # a terminal can deliver lone surrogates
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
+        return tuple(self.tokenizer.encode(encodable(text), add_special_tokens=False).ids)
 
     def decode(self, ids: list[int]) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=True).strip()
@@ -56,12 +64,15 @@ class Vocabulary:
         dropped = max(0, len(ids) + 1 - min(limit, self.positions))
         return Tokens((self.query, *ids[dropped:]), (WIZARD, *segments[dropped:]), dropped)
 
-    def passage(self, passage: Passage) -> Tokens:
-        """`<key> title / sentence </s>`"""
-        text = self.encode(f" {passage.title[:200]} / {passage.text[:_LONGEST_TEXT]}")
-        kept = text[: min(PASSAGE_LIMIT, self.positions) - 2]
-        ids = (self.key, *kept, self.end)
-        return Tokens(ids, (KNOWLEDGE,) * len(ids), len(text) - len(kept))
+    def passages(self, passages: Sequence[Passage]) -> list[Tokens]:
+        """`<key> title / sentence </s>`. New ones are tokenised together, on every core."""
+        found: dict[Passage, Any] = {passage: self._passages.get(passage) for passage in passages}
+        new = [passage for passage, tokens in found.items() if tokens is None]
+        texts = [encodable(f" {passage.title[:200]} / {passage.text[:_LONGEST_TEXT]}") for passage in new]
+        for passage, text in zip(new, self.tokenizer.encode_batch_fast(texts, add_special_tokens=False), strict=True):
+            ids = (self.key, *text.ids[: min(PASSAGE_LIMIT, self.positions) - 2], self.end)
+            found[passage] = self._passages[passage] = Tokens(ids, (KNOWLEDGE,) * len(ids), len(text) + 2 - len(ids))
+        return [found[passage] for passage in passages]
 
     def sentence(self, passage: Passage) -> tuple[int, ...]:
         """A passage's text alone, as it would be spelled inside a reply."""

@@ -3,13 +3,15 @@
 import math
 import random
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kg_bart_agent.model.gpu import Fetch, send
 from kg_bart_agent.model.network import KgBart, Likelihood, Recalled
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage
 
@@ -21,9 +23,13 @@ FLOW_RATE, PROJECTION_RATE = 10.0, 0.1  # learning rates beside the adapters' ow
 @dataclass(frozen=True)
 class Losses:
     total: Tensor
-    selection: Tensor  # [examples]
-    gold_ranks: Tensor  # [examples]; among the drawn candidates, 0 for the best
-    replies: Likelihood
+    _details: Fetch
+    _lengths: list[int]
+
+    def details(self) -> tuple[list[float], list[int], Likelihood]:
+        """For each example: its selection loss, its gold's rank among the drawn (0 is best), and its reply."""
+        selection, gold_ranks, losses, correct = self._details.wait()
+        return selection.tolist(), gold_ranks.tolist(), Likelihood(losses, correct, self._lengths)
 
 
 def with_gold(example: Example) -> Example:
@@ -67,19 +73,17 @@ class Objective(nn.Module):
             groups.setdefault(scale, []).append(parameter)
         return [{"params": members, "lr": rate * scale} for scale, members in groups.items()]
 
-    def draw(self, example: Example, flow: Sequence[float]) -> list[Passage]:
-        """The gold passages and others, `max_knowledge` in all, each as likely as its flow score.
+    def draw(self, example: Example, flow: Sequence[float]) -> dict[Passage, float]:
+        """The gold passages and others, `max_knowledge` in all, each as likely as the flow score that it maps to.
 
         Without flow scores that is a uniform draw, and it always offers the no-passage choice.
         """
-        always = dict.fromkeys([*example.gold, *([] if self.network.flow else [NO_PASSAGE])])
-        others = [
-            (score - math.log(self.random.expovariate(1.0) + 1e-30), passage)
-            for passage, score in zip(example.turn.candidates, flow, strict=False)
-            if passage not in always
-        ]
-        others.sort(key=lambda pair: -pair[0])
-        return [*always, *(passage for _, passage in others)][: self.max_knowledge]
+        scores = dict(zip(example.turn.candidates, flow, strict=False))
+        always = [*example.gold, *([] if self.network.flow else [NO_PASSAGE])]
+        others = sorted(scores.items(), key=lambda pair: math.log(self.random.expovariate(1.0) + 1e-30) - pair[1])
+        return dict(
+            islice(({passage: scores[passage] for passage in always} | dict(others)).items(), self.max_knowledge)
+        )
 
     def ranked_memory(self, example: Example, scores: dict[Passage, float]) -> list[Passage]:
         """The gold passage among the selector's real best, so the decoder learns how far to trust it."""
@@ -99,66 +103,69 @@ class Objective(nn.Module):
         return cross_entropy(scores, _marks([gold for _, gold in batch], scores.size(1), scores.device)).mean()
 
     def forward(self, examples: Sequence[Example]) -> Losses:
-        network, device = self.network, self.network.device
-        autocast = torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bf16")
+        network = self.network
         examples = [with_gold(example) for example in examples]
         features = network.features([example.turn for example in examples], self.precision)
         with torch.no_grad():
-            flow_rows = network.flow_scores(features).log_softmax(-1).tolist()
-        drawn = [self.draw(example, row) for example, row in zip(examples, flow_rows, strict=True)]
+            flow = network.flow_scores(features).log_softmax(-1).tolist()
+        drawn = [self.draw(example, row) for example, row in zip(examples, flow, strict=True)]
         ranked = network.architecture.ranked_memory
-        forced = [[] if ranked else forced_memory(example, self.top_k) for example in examples]
+        memories = [[] if ranked else forced_memory(example, self.top_k) for example in examples]
 
-        # Each distinct passage is encoded once. Those that were drawn are the first columns.
-        pooled = list(dict.fromkeys(passage for row in drawn for passage in row))
-        passages = list(dict.fromkeys([*pooled, *(passage for row in forced for passage in row)]))
-        column = {passage: index for index, passage in enumerate(passages)}
-        with autocast:
-            states = network.encode(
-                [network.vocabulary.passage(passage) for passage in passages]
-                + [network.context(example.turn) for example in examples]
-            )
-        contexts = states[len(passages) :]
-        scores = network.queries(contexts) @ network.keys(states[: len(pooled)]).T
-        gold = _marks([[column.get(p) for p in e.gold] for e in examples], len(pooled), device)
-
+        # Each distinct passage is encoded once. Those that were drawn are the columns of the scores.
+        column = {passage: at for at, passage in enumerate(dict.fromkeys(chain(*drawn)))}
+        contexts, states = self._read(examples, chain(column, *memories), selecting=True)
+        products = network.queries(contexts) @ network.keys([states[passage] for passage in column]).T
+        gold = _marks([[column[p] for p in e.gold if p in column] for e in examples], len(column), network.device)
+        scores = contest = products  # the paper pools the negatives of the whole batch
         flow_loss: Tensor | float = 0.0
-        contest = scores  # the paper pools the negatives of the whole batch
         if network.flow is not None:
             # Flow is trained on the whole pool, and query . key on what flow cannot tell apart. A
             # candidate that was drawn against the odds stands for many like it: hence the floor.
-            prior = torch.full(scores.shape, -torch.inf)
-            for row, example in enumerate(examples):
-                place = {p: index for index, p in enumerate(example.turn.candidates)}
-                own = [flow_rows[row][place[passage]] for passage in drawn[row]]
-                prior[row, [column[passage] for passage in drawn[row]]] = torch.tensor(own)
-            prior = prior.to(device)
+            table = np.full(products.shape, -np.inf, np.float32)
+            for row, own in zip(table, drawn, strict=True):
+                row[[column[passage] for passage in own]] = list(own.values())
+            prior = send(table, network.device)
             mine = prior.isfinite()
-            spread = (scores - (scores * mine).sum(1, keepdim=True) / mine.sum(1, keepdim=True)) * mine
+            spread = (products - (products * mine).sum(1, keepdim=True) / mine.sum(1, keepdim=True)) * mine
             flow_loss = self.flow_loss(examples, features) + self.key_penalty * spread.square().sum(1).mean()
-            floor = -math.log(self.max_knowledge)
-            contest = scores + torch.where(prior.isinf(), prior, prior.clamp(min=floor))
-            scores = scores + prior
+            scores = products + prior
+            contest = products + torch.where(mine, prior.clamp(min=-math.log(self.max_knowledge)), prior)
         selection = cross_entropy(contest, gold)
-        best_gold = scores.masked_fill(~gold, -torch.inf).amax(-1, keepdim=True)
+        gold_ranks = (scores > scores.masked_fill(~gold, -torch.inf).amax(-1, keepdim=True)).sum(-1)
 
-        recalled = []
-        for row, values in enumerate(scores.tolist()):
-            score = {passage: values[column[passage]] for passage in drawn[row]}
-            memory = self.ranked_memory(examples[row], score) if ranked else forced[row]
-            recalled.append(
-                Recalled(
-                    contexts[row],
-                    [states[column[passage]] for passage in memory],
-                    [score.get(passage, 0.0) for passage in memory],
-                )
-            )
-        with autocast:
+        known: list[dict[Passage, float]] = [{} for _ in examples]
+        if ranked:
+            known = [{p: row[column[p]] for p in own} for own, row in zip(drawn, scores.tolist(), strict=True)]
+            memories = list(map(self.ranked_memory, examples, known))
+        if network.selector is not None:
+            contexts, states = self._read(examples, chain(*memories), selecting=False)
+        recalled = [
+            Recalled(context, [states[p] for p in memory], [score.get(p, 0.0) for p in memory])
+            for context, memory, score in zip(contexts, memories, known, strict=True)
+        ]
+        with self._autocast():
             replies = network.likelihood(network.memory(recalled), [e.reply or "" for e in examples])
         total = selection.mean() + flow_loss + replies.losses.sum() / sum(replies.lengths)
-        return Losses(total, selection.detach(), (scores > best_gold).sum(-1), replies)
+        return Losses(total, Fetch(selection, gold_ranks, replies.losses, replies.correct), replies.lengths)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def _read(
+        self, examples: Sequence[Example], passages: Iterable[Passage], *, selecting: bool
+    ) -> tuple[list[Tensor], dict[Passage, Tensor]]:
+        """The token states of each context, and of each distinct passage."""
+        network, distinct = self.network, list(dict.fromkeys(passages))
+        sequences = [*(network.context(example.turn) for example in examples), *network.vocabulary.passages(distinct)]
+        with self._autocast():
+            states = network.encode(sequences, selecting=selecting)
+        return states[: len(examples)], dict(zip(distinct, states[len(examples) :], strict=True))
 
 
-def _marks(rows: Sequence[Sequence[int | None]], width: int, device: torch.device) -> Tensor:
+def _marks(rows: Sequence[Sequence[int]], width: int, device: torch.device) -> Tensor:
     """[rows, width], true at each row's columns."""
-    return torch.tensor([[at in row for at in range(width)] for row in rows], device=device)
+    marks = np.zeros((len(rows), width), bool)
+    for mark, columns in zip(marks, rows, strict=True):
+        mark[columns] = True
+    return send(marks, device)

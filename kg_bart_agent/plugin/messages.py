@@ -5,12 +5,19 @@ from typing import Any
 
 from parlai.core.message import Message
 from parlai.core.opt import Opt
-from parlai.core.torch_agent import History
+from parlai.core.torch_agent import Batch, History
 
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.values import NO_PASSAGE, Passage, Utterance
 
 SEPARATOR = "__knowledge__"
+
+
+class HostBatch(Batch):
+    """The model reads none of ParlAI's tensors, and copying them to a GPU would wait for its last step."""
+
+    def to(self, device: object) -> "HostBatch":
+        return self
 
 
 class ChatHistory(History):

@@ -28,6 +28,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "flow_features": False,
         "embedder": "",
         "ranked_memory": False,
+        "separate_encoder": False,
         "text_truncate": 1024,
         "label_truncate": 128,
         "max_knowledge": 40,
@@ -44,6 +45,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "flow_features": True,
         "embedder": EMBEDDER,
         "ranked_memory": True,
+        "separate_encoder": False,
         "text_truncate": 128,
         "label_truncate": 128,
         "max_knowledge": 6,
@@ -69,7 +71,7 @@ TRAINING = (
     "warmup_updates",
     "lr_scheduler",
 )
-_FIXED = ("lora_rank", "flow_features", "ranked_memory")
+_FIXED = ("lora_rank", "flow_features", "ranked_memory", "separate_encoder")
 _FROM_REPLIES = ("accuracy", "f1", "bleu", "rouge", "knowledge_f1", "rare_word_f1")
 _AT_LEAST = {
     "knowledge_top_k": 0,
@@ -109,6 +111,8 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
         help="a BERT sentence embedder whose similarities join the flow features, or none",
     )
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
+    add("--separate-encoder", type="bool", help="give selection its own copy of the encoder's layers")
+    add("--seed", type=int, help="fixes the new weights, the order of training turns, and sampling")
     add("--max-knowledge", type=int, help="candidates drawn for each training turn")
     add("--key-penalty", type=float, help="with flow features, keeps query . key from memorising little data")
     add("--dropout", type=float, help="replaces the dropout rates of BART's config")
