@@ -21,10 +21,11 @@ from benchmarks.common import PLAIN, UNSEEN, load_agent, run_split, seconds, sho
 from kg_bart_agent.model.bert import shared_embedder
 from kg_bart_agent.model.precision import resolve
 from kg_bart_agent.values import SHIPPED_NAME
+from tests import tiny
 from tests.plain import PlainAgent
 
 PAPER_EXAMPLES = 222_000
-WARM_UP = "Warm __knowledge__ This is in no dialogue."
+WARM_UP = {"text": "warm up", "knowledge": "Warm __knowledge__ This is in no dialogue."}
 # The least that a plain chat must do before its first reply.
 PLAIN_START = """
 import sys, torch
@@ -55,7 +56,7 @@ class Benchmark:
     def plain(self, precision: str) -> Any:
         agent = self.agent("--model", PLAIN, "-bs", 1, "--precision", precision)  # ParlAI would ignore `-m` here
         assert isinstance(agent, PlainAgent)
-        agent.respond("warm up", knowledge=WARM_UP)
+        tiny.ask(agent, **WARM_UP)
         return agent
 
     @property
@@ -73,7 +74,7 @@ class Benchmark:
     def dialogues(self) -> tuple[float, list[dict[str, Any]]]:
         """Seconds per turn at batch 1 from empty caches, and what each turn had to do."""
         agent, rows = self.agent("-bs", 1), []
-        agent.respond("warm up", knowledge=WARM_UP)
+        tiny.ask(agent, **WARM_UP)
         encode, encoded = agent.network.encode, []
         agent.network.encode = lambda texts, **how: encoded.extend(map(len, texts)) or encode(texts, **how)
         total = 0.0
@@ -172,7 +173,7 @@ class Benchmark:
     def epochs(self) -> None:
         """On a GPU: the paper's three epochs, from the pace of 40 steps, and the memory that they need."""
         saving = ("--checkpoint-activations", "true", "--update-freq", 4)
-        for options in ((8,), (32,), (8, *saving)):
+        for options in ((8, *saving), (8,), (32,), (64,)):
             gc.collect()
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()

@@ -45,7 +45,7 @@ def test_logits_equal_hugging_faces(lively_bart, device):
     sources = [torch.randint(4, 200, [length], device=device) for length in (1, 7, 9, 40, 41)]
     targets = torch.randint(4, 200, (5, 6), device=device)
     packing = Packing([len(source) for source in sources], device)
-    states = packing.split(ours.encode(ours.embed(packing.join([s.tolist() for s in sources])), packing))
+    states = ours.encode(ours.embed(packing.join([s.tolist() for s in sources])), packing).states
     memory = ours.project(torch.cat(states), [np.zeros(len(row), np.float32) for row in states])
     at = torch.arange(6, device=device)
     logits = ours.output(ours.decode(ours.embed(targets), at, at[None, :, None] >= at, memory))
@@ -135,7 +135,7 @@ def test_a_separate_encoder_learns_from_selection_alone(lively_bart, architectur
 def test_adapters_in_training_equal_their_merged_weights(lively_bart):
     network = tiny.network(lively_bart, lora_rank=4)
     context = network.context(tiny.examples(3)[2].turn)
-    assert_close(network.encode([context]), Plain(lively_bart, network).encode([context]), **CLOSE)
+    assert_close(network.encode([context]).states, Plain(lively_bart, network).encode([context]), **CLOSE)
 
 
 def test_neither_batch_size_nor_cache_changes_a_result(lively_bart, monkeypatch):

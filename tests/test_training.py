@@ -13,6 +13,7 @@ from kg_bart_agent import KgBartError
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Objective
 from tests import tiny
+from tests.conftest import NEEDS_CUDA
 
 TURN = {"text": "what", "knowledge": "cat __knowledge__ the cat eats rice", "labels": ["the cat eats rice"]}
 
@@ -153,14 +154,40 @@ def test_a_full_disk_leaves_the_previous_model_whole(bart, tmp_path, monkeypatch
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
-def test_a_non_finite_loss_never_reaches_the_weights(bart):
-    agent = new_agent(bart, "--warmup-updates", 0)
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_a_non_finite_loss_never_reaches_the_weights(bart, optimizer):
+    agent = new_agent(bart, "--warmup-updates", 0, "--optimizer", optimizer)
     agent.network.segments.register_hook(lambda gradient: gradient * torch.nan)
     before = {name: value.clone() for name, value in agent.network.state_dict().items()}
     with pytest.raises(KgBartError, match="NaN"):
-        for _ in range(5):
+        for _ in range(6):  # a GPU counts each one a step late
             tiny.ask(agent, **TURN)
     torch.testing.assert_close(agent.network.state_dict(), before, rtol=0, atol=0)
+
+
+@NEEDS_CUDA
+def test_a_step_of_the_paper_recipe_never_drains_the_gpu(bart):
+    agent = new_agent(bart, "--recipe", "paper", "--precision", "bf16")
+    tiny.ask(agent, **TURN)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert tiny.ask(agent, **TURN)["metrics"]["ppl"] > 1
+        with pytest.raises(RuntimeError, match="synchroniz"):
+            agent.network.segments.tolist()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_seed_repeats_a_run(bart, tmp_path):
+    def weights(name, seed):
+        arguments = ["-m", "kg_bart_agent", "-t", "wizard_of_wikipedia", "--bart-model", bart, "--no-cuda"]
+        arguments += ["-mf", tmp_path / name, "--seed", seed, "-tstep", 3, "--skip-generation", "true"]
+        train_model.TrainModel.main(*map(str, arguments))
+        return Checkpoint.read(tmp_path / name).weights["segments"]
+
+    first = weights("first", 1)
+    assert first.equal(weights("again", 1))
+    assert not first.equal(weights("other", 2))
 
 
 def test_running_out_of_memory_again_and_again_stops_with_advice(bart, tmp_path, monkeypatch):

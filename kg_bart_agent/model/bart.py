@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from kg_bart_agent.model.gpu import send
 from kg_bart_agent.model.layers import DecoderLayer, EncoderLayer, LayerShape, Linear
 from kg_bart_agent.model.memory import Memory, Past
-from kg_bart_agent.model.packing import Packing, round_up
+from kg_bart_agent.model.packing import Encoded, Packing, round_up
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows
 
@@ -78,15 +78,15 @@ class Bart(nn.Module):
     def embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.output.weight) * self.scale
 
-    def encode(self, embedded: Tensor, packing: Packing, encoder: Stack | None = None) -> Tensor:  # [tokens, width]
+    def encode(self, embedded: Tensor, packing: Packing, encoder: Stack | None = None) -> Encoded:
+        """From [tokens, width] embeddings."""
         encoder = encoder or self.encoder
         x = encoder.embed(embedded, packing.positions)
         for layer in encoder.layers:
-            if self.checkpoint_activations and self.training:
-                x = checkpoint(layer, x, packing, use_reentrant=False)
-            else:
-                x = layer(x, packing)
-        return x
+            inputs = x, packing, layer is encoder.layers[-1]
+            recompute = self.checkpoint_activations and self.training
+            x = checkpoint(layer, *inputs, use_reentrant=False) if recompute else layer(*inputs)
+        return packing.split(x)
 
     def project(self, states: Tensor, biases: Sequence[np.ndarray]) -> Memory:
         """A memory for each attention bias, from all their [tokens, width] states, end to end."""

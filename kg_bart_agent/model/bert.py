@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model import pretrained
 from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear
-from kg_bart_agent.model.packing import Packing, chunks
+from kg_bart_agent.model.packing import Encoded, Packing, chunks
 from kg_bart_agent.model.tokens import encodable
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -63,13 +63,13 @@ class Bert:
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
-    def encode(self, inputs: Sequence[Sequence[str]]) -> Iterator[list[Tensor]]:
-        """The [tokens, width] states of each text or pair of texts, a chunk at a time."""
+    def encode(self, inputs: Sequence[Sequence[str]], *, brief: bool = False) -> Iterator[Encoded]:
+        """The states of each text or pair of texts, a chunk at a time."""
         texts = ([encodable(text[:4000]) for text in parts] for parts in inputs)
         for chunk in chunks(
             [self.tokenizer.encode(parts[0], parts[1] if parts[1:] else None) for parts in texts], self.device
         ):
-            packing = Packing([len(tokens) for tokens in chunk], self.device)
+            packing = Packing([len(tokens) for tokens in chunk], self.device, brief * len(chunk))
             indexes = {
                 "word": packing.join([tokens.ids for tokens in chunk]),
                 "token_type": packing.join([tokens.type_ids for tokens in chunk]),
@@ -79,7 +79,7 @@ class Bert:
             x = torch.stack(list(map(F.embedding, indexes.values(), tables))).sum(0)
             x = F.layer_norm(x, x.shape[-1:], *self.affine("embeddings.LayerNorm"), self.shape.epsilon)
             for layer in self.layers:
-                x = layer(x, packing)
+                x = layer(x, packing, layer is self.layers[-1])
             yield packing.split(x)
 
 
@@ -91,8 +91,8 @@ class Reranker(Bert):
     def __call__(self, question: str, passages: Sequence[str]) -> list[float]:
         """How well each passage answers the question, as a logit."""
         scores: list[float] = []
-        for chunk in self.encode([(question, passage) for passage in passages]):
-            pooled = F.linear(torch.stack([states[0] for states in chunk]), *self.affine("pooler.dense"))
+        for chunk in self.encode([(question, passage) for passage in passages], brief=True):
+            pooled = F.linear(chunk.firsts.float(), *self.affine("pooler.dense"))
             scores += F.linear(pooled.tanh(), *self.affine("classifier"))[:, 0].tolist()
         return scores
 
@@ -110,7 +110,7 @@ class Embedder(Bert):
         vectors = (
             vector
             for chunk in self.encode([(text,) for text in missing])
-            for vector in F.normalize(torch.stack([states.mean(0) for states in chunk])).cpu().numpy()
+            for vector in F.normalize(torch.stack([states.float().mean(0) for states in chunk.states])).cpu().numpy()
         )
         for text, vector in zip(missing, vectors, strict=True):
             found[text] = self.cache[text] = vector.copy()

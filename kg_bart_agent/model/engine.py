@@ -82,14 +82,14 @@ class Engine:
         for group in chunks([*network.vocabulary.passages(missing), *contexts], network.device):
             encoded = network.encode(group, selecting=selecting)
             some = list(islice(unread, len(group)))
-            keys = network.keys(encoded).cpu()
-            for passage, states, key in zip(some, encoded, keys, strict=False):
+            keys = network.keys(encoded.firsts).cpu()
+            for passage, states, key in zip(some, encoded.states, keys, strict=False):
                 if shared or selecting:
                     self.keys[passage] = key.clone()
                 if shared or not selecting:
                     self.states[passage] = states.clone()
                 found[passage] = cache[passage]
-            rest += encoded[len(some) :]
+            rest += encoded.states[len(some) :]
         return found, rest
 
     @torch.inference_mode()
@@ -108,7 +108,7 @@ class Engine:
         read = [[pool[i] for i in some] for pool, some in zip(pools, shortlists, strict=True)]
         tokens = [network.context(turn) for turn in turns]
         keys, contexts = self._read((passage for row in read for passage in row), self.keys, tokens)
-        queries, selections = network.queries(contexts).cpu(), []
+        queries, selections = network.queries(torch.stack([states[0] for states in contexts])).cpu(), []
         if network.selector is not None:
             _, contexts = self._read((), self.states, tokens)
         for row, query in enumerate(queries):

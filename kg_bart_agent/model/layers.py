@@ -48,10 +48,11 @@ class Linear(nn.Module):
             if self.frozen is None:  # autocast would convert it again at every step
                 self.frozen = weight.bfloat16()
             x, weight = x.bfloat16(), self.frozen
+        if self.up is None or self.down is None:
+            return precision.linear(x, weight, self.bias)
         rows = x.flatten(0, -2)
         y = precision.linear(rows, weight, self.bias)
-        if self.up is not None and self.down is not None:
-            y.addmm_(F.linear(rows, self.down), self.up.T.to(y.dtype), alpha=ADAPTER_SCALE)
+        y.addmm_(F.linear(rows, self.down), self.up.T.to(y.dtype), alpha=ADAPTER_SCALE)
         return y.unflatten(0, x.shape[:-1])
 
 
@@ -97,18 +98,29 @@ class Layer(nn.Module):
     def drop(self, x: Tensor, rate: float) -> Tensor:
         return F.dropout(x, rate) if self.training and rate else x
 
+    def add(self, x: Tensor, update: Tensor, norm: nn.LayerNorm) -> Tensor:
+        update = self.drop(update, self.shape.dropout)
+        if not (update.is_cuda and update.dtype == torch.bfloat16):
+            return norm(x + update)
+        # Autocast would widen the sum to fp32, and moving that about is an eighth of a GPU's time.
+        with torch.autocast("cuda", enabled=False):
+            affine = norm.weight.bfloat16(), norm.bias.bfloat16()
+            return F.layer_norm(x.bfloat16() + update, norm.normalized_shape, *affine, norm.eps)
+
     def feed_forward(self, x: Tensor) -> Tensor:
         hidden = self.drop(F.gelu(self.fc1(x)), self.shape.activation_dropout)
-        return self.final_norm(x + self.drop(self.fc2(hidden), self.shape.dropout))
+        return self.add(x, self.fc2(hidden), self.final_norm)
 
 
 class EncoderLayer(Layer):
-    def forward(self, x: Tensor, packing: Packing) -> Tensor:  # x: [tokens, width]
+    def forward(self, x: Tensor, packing: Packing, last: bool) -> Tensor:  # x: [tokens, width]
         qkv = self.qkv(x)
         head = self.shape.width // self.shape.heads
         flash = qkv.is_cuda and qkv.dtype == torch.bfloat16 and head % 8 == 0 and precision.fast_bf16(qkv.device)
         read = self._attend_packed(qkv, packing) if flash else self._attend_in_groups(qkv, packing)
-        return self.feed_forward(self.norm(x + self.drop(self.out(read), self.shape.dropout)))
+        if last and packing.wanted is not None:
+            x, read = x.index_select(0, packing.wanted), read.index_select(0, packing.wanted)
+        return self.feed_forward(self.add(x, self.out(read), self.norm))
 
     def _attend_packed(self, qkv: Tensor, packing: Packing) -> Tensor:
         """FlashAttention, with no padding at all. PyTorch's public `varlen_attn` has no dropout."""
@@ -141,14 +153,14 @@ class DecoderLayer(Layer):
         memory: Sequence[Tensor],  # this layer's groups of the `Memory`
         biases: Sequence[Tensor],
     ) -> Tensor:
-        qkv, rate = self.qkv(x), self.shape.dropout
+        qkv = self.qkv(x)
         q, k, v = self.heads(qkv).unbind()
         if store is not None:
             past, rows = store
             past.flatten(0, 1).index_copy_(0, rows, qkv.flatten(0, 1)[:, x.size(2) :])
             k, v = self.heads(past[:, : visible.size(-1)]).unbind()
-        x = self.norm(x + self.drop(self.out(self.attend(q, k, v, visible)), rate))
+        x = self.add(x, self.out(self.attend(q, k, v, visible)), self.norm)
         queries = self.heads(self.cross_q(x)).squeeze(0).split(len(biases[0]))
         reads = [self.attend(q, k, v, bias) for q, (k, v), bias in zip(queries, memory, biases, strict=True)]
         read = torch.cat(reads) if len(reads) > 1 else reads[0]
-        return self.feed_forward(self.cross_norm(x + self.drop(self.cross_out(read), rate)))
+        return self.feed_forward(self.add(x, self.cross_out(read), self.cross_norm))

@@ -15,7 +15,7 @@ from kg_bart_agent.model.flow import FEATURES, SIMILARITIES, flow_features, simi
 from kg_bart_agent.model.gpu import send
 from kg_bart_agent.model.layers import Linear
 from kg_bart_agent.model.memory import Memory, Past
-from kg_bart_agent.model.packing import Packing, round_up
+from kg_bart_agent.model.packing import Encoded, Packing, round_up
 from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
 from kg_bart_agent.values import Turn
 
@@ -87,9 +87,9 @@ class KgBart(nn.Module):
     def context(self, turn: Turn) -> Tokens:
         return self.vocabulary.context(turn, self.architecture.text_truncate)
 
-    def encode(self, sequences: Sequence[Tokens], *, selecting: bool = False) -> list[Tensor]:
-        """One encoder reads each context and each passage on its own: [tokens, width] for each."""
-        packing = Packing([len(sequence.ids) for sequence in sequences], self.device)
+    def encode(self, sequences: Sequence[Tokens], *, brief: int = 0, selecting: bool = False) -> Encoded:
+        """One encoder reads each context and each passage on its own. The last `brief` need only a key."""
+        packing = Packing([len(sequence.ids) for sequence in sequences], self.device, brief)
         ids = packing.join([sequence.ids for sequence in sequences])
         segments = packing.join([sequence.segments for sequence in sequences])
         new = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token
@@ -99,15 +99,15 @@ class KgBart(nn.Module):
             F.embedding(new.clamp(min=0), self.query_and_key) * self.bart.scale,
         )
         embedded = embedded + F.embedding(segments, self.segments)
-        return packing.split(self.bart.encode(embedded, packing, self.selector if selecting else None))
+        return self.bart.encode(embedded, packing, self.selector if selecting else None)
 
     # 4.2 Knowledge selection. A passage's score is query . key, plus its flow score.
 
-    def queries(self, contexts: Sequence[Tensor]) -> Tensor:  # [contexts, KEY_WIDTH]
-        return self.query_projection(_first_states(contexts))
+    def queries(self, query_tokens: Tensor) -> Tensor:  # [contexts, width] -> [contexts, KEY_WIDTH]
+        return self.query_projection(query_tokens.float())
 
-    def keys(self, passages: Sequence[Tensor]) -> Tensor:  # [passages, KEY_WIDTH]
-        return self.key_projection(_first_states(passages))
+    def keys(self, key_tokens: Tensor) -> Tensor:  # [passages, width] -> [passages, KEY_WIDTH]
+        return self.key_projection(key_tokens.float())
 
     def features(self, turns: Sequence[Turn], precision: str) -> list[np.ndarray]:
         """For each turn, what the flow network reads: [candidates, features]."""
@@ -186,9 +186,3 @@ class KgBart(nn.Module):
             blank.scatter(0, index, (logits.argmax(-1) == targets).float()).view(-1, longest),
             lengths,
         )
-
-
-def _first_states(sequences: Sequence[Tensor]) -> Tensor:
-    """The state of each one's query or key token, in one operation however many there are."""
-    states = torch.cat(list(sequences))
-    return states.index_select(0, send(np.cumsum([0, *(s.size(0) for s in sequences[:-1])]), states.device))

@@ -44,21 +44,42 @@ class Groups(NamedTuple):
     masks: list[Tensor]  # for each length: [sequences, 1, 1, length]
 
 
-class Packing:
-    """The token count is rounded up with filler: oneDNN compiles and keeps a kernel for each size."""
+class Encoded(NamedTuple):
+    states: list[Tensor]  # [tokens, width] for each sequence that is not brief
+    firsts: Tensor  # [sequences, width]: the state of each one's first token
 
-    def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
+
+class Packing:
+    """Where each sequence lies, and which of its states are wanted.
+
+    Of the last `brief` sequences only the first token's is, so the last layer skips their others.
+    """
+
+    def __init__(self, lengths: Sequence[int], device: torch.device, brief: int = 0) -> None:
         self.lengths, self.device = list(lengths), device
         *self.starts, self.total = accumulate(lengths, initial=0)
-        self.size = round_up(self.total, 8 if device.type == "cpu" else 256)
+        self.size = self._filled(self.total)
         self.longest = max(*lengths, self.size - self.total)
         self.positions = self.join([range(length) for length in lengths])
+        self.whole, self.brief = self.lengths[: len(lengths) - brief], brief
+        self.wanted = None
+        if brief:
+            rows = [range(sum(self.whole)), self.starts[-brief:]]
+            self.wanted = self.join(rows, self._filled(sum(self.whole) + brief))
 
-    def join(self, sequences: Sequence[Sequence[int]]) -> Tensor:
-        return send(np.fromiter(chain(*sequences, repeat(0)), np.int64, self.size), self.device)
+    def _filled(self, tokens: int) -> int:
+        """With filler, because oneDNN compiles and keeps a kernel for each size."""
+        return round_up(tokens, 8 if self.device.type == "cpu" else 256)
 
-    def split(self, states: Tensor) -> list[Tensor]:
-        return list(states.split([*self.lengths, self.size - self.total])[:-1])
+    def join(self, sequences: Sequence[Sequence[int]], size: int = 0) -> Tensor:
+        return send(np.fromiter(chain(*sequences, repeat(0)), np.int64, size or self.size), self.device)
+
+    def split(self, states: Tensor) -> "Encoded":
+        """From the last layer's output."""
+        whole = sum(self.whole)
+        firsts = np.r_[self.starts[: len(self.whole)], whole : whole + self.brief].astype(np.int64)
+        parts = states.split([*self.whole, len(states) - whole])[:-1]
+        return Encoded(list(parts), states.index_select(0, send(firsts, self.device)))
 
     @cached_property
     def bounds(self) -> Tensor:

@@ -60,7 +60,8 @@ def resolve(precision: str, device: torch.device, width: int, work: str = "encod
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`F.linear`, with gradients, by the quickest route."""
     if x.size(-1) >= NARROW and _onednn(x.device) and not torch.is_autocast_enabled("cpu"):
-        return torch.ops.aten.mkldnn_linear(x.to_mkldnn(), weight, bias).to_dense()
+        rows = torch.ops.aten.mkldnn_linear(x.flatten(0, -2).to_mkldnn(), weight, bias).to_dense()
+        return rows if x.dim() == 2 else rows.unflatten(0, x.shape[:-1])
     return F.linear(x, weight, bias)
 
 

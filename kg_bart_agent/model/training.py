@@ -112,10 +112,10 @@ class Objective(nn.Module):
         ranked = network.architecture.ranked_memory
         memories = [[] if ranked else forced_memory(example, self.top_k) for example in examples]
 
-        # Each distinct passage is encoded once. Those that were drawn are the columns of the scores.
         column = {passage: at for at, passage in enumerate(dict.fromkeys(chain(*drawn)))}
-        contexts, states = self._read(examples, chain(column, *memories), selecting=True)
-        products = network.queries(contexts) @ network.keys([states[passage] for passage in column]).T
+        recallable = () if network.selector is not None else column if ranked else chain(*memories)
+        contexts, states, firsts = self._read(examples, recallable, list(column))
+        products = network.queries(firsts[: len(examples)]) @ network.keys(firsts[len(examples) :]).T
         gold = _marks([[column[p] for p in e.gold if p in column] for e in examples], len(column), network.device)
         scores = contest = products  # the paper pools the negatives of the whole batch
         flow_loss: Tensor | float = 0.0
@@ -139,7 +139,7 @@ class Objective(nn.Module):
             known = [{p: row[column[p]] for p in own} for own, row in zip(drawn, scores.tolist(), strict=True)]
             memories = list(map(self.ranked_memory, examples, known))
         if network.selector is not None:
-            contexts, states = self._read(examples, chain(*memories), selecting=False)
+            contexts, states, _ = self._read(examples, chain(*memories), [])
         recalled = [
             Recalled(context, [states[p] for p in memory], [score.get(p, 0.0) for p in memory])
             for context, memory, score in zip(contexts, memories, known, strict=True)
@@ -153,14 +153,20 @@ class Objective(nn.Module):
         return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
     def _read(
-        self, examples: Sequence[Example], passages: Iterable[Passage], *, selecting: bool
-    ) -> tuple[list[Tensor], dict[Passage, Tensor]]:
-        """The token states of each context, and of each distinct passage."""
-        network, distinct = self.network, list(dict.fromkeys(passages))
-        sequences = [*(network.context(example.turn) for example in examples), *network.vocabulary.passages(distinct)]
+        self, examples: Sequence[Example], recallable: Iterable[Passage], contending: list[Passage]
+    ) -> tuple[list[Tensor], dict[Passage, Tensor], Tensor]:
+        """Encode each distinct passage once.
+
+        Gives the states of each context, those of each recallable passage, and the first state of
+        each context and then of each contending passage.
+        """
+        network, count, whole = self.network, len(examples), dict.fromkeys(recallable)
+        place = {passage: at for at, passage in enumerate(whole | dict.fromkeys(contending), count)}
+        sequences = [*(network.context(e.turn) for e in examples), *network.vocabulary.passages(list(place))]
         with self._autocast():
-            states = network.encode(sequences, selecting=selecting)
-        return states[: len(examples)], dict(zip(distinct, states[len(examples) :], strict=True))
+            states, firsts = network.encode(sequences, brief=len(place) - len(whole), selecting=bool(contending))
+        rows = send([*range(count), *(place[passage] for passage in contending)], network.device)
+        return states[:count], dict(zip(whole, states[count:], strict=True)), firsts.index_select(0, rows)
 
 
 def _marks(rows: Sequence[Sequence[int]], width: int, device: torch.device) -> Tensor:
