@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import psutil
 import torch
 from parlai.core.agents import create_agent
@@ -18,7 +17,8 @@ from parlai.core.teachers import create_task_agent_from_taskname
 from parlai.core.worlds import create_task
 from parlai.scripts import eval_model
 
-SEEN, UNSEEN = "wizard_of_wikipedia:Default:random_split", "wizard_of_wikipedia:Default:topic_split"
+from kg_bart_agent.report.intervals import Resampler, describe, estimate
+
 PLAIN = "tests.plain:PlainAgent"
 
 
@@ -66,23 +66,13 @@ def load_agent(*arguments: object) -> Any:
     return create_agent(eval_options(*arguments))
 
 
-def run_split(agent: Any, task: str, datatype: str = "valid", limit: int | None = None) -> list[dict[str, Any]]:
-    """`eval_model`'s loop. Each turn's reply, with its dialogue's number and the teacher's message."""
-    opt = agent.opt.copy() | {"task": task, "datatype": datatype}
+def run_split(agent: Any, task: str) -> int:
+    """`eval_model`'s loop. Returns the number of turns."""
     with quiet():
-        world = create_task(type(agent.opt)(opt), agent)
-    rows: list[dict[str, Any]] = []
-    finished = 0
-    dialogue = {slot: -slot - 1 for slot in range(opt["batchsize"])}
-    while not world.epoch_done() and len(rows) < (limit or sys.maxsize):
+        world = create_task(type(agent.opt)({**agent.opt, "task": task, "datatype": "valid"}), agent)
+    while not world.epoch_done():
         world.parley()
-        for slot, own in enumerate(getattr(world, "worlds", [world])):
-            asked, reply = own.get_acts()
-            if not asked.is_padding():
-                rows.append({**reply, "asked": asked, "dialogue": dialogue[slot]})
-                if asked["episode_done"]:
-                    dialogue[slot] = finished = finished + 1
-    return rows
+    return world.num_examples()
 
 
 def teacher_messages(task: str, count: int) -> list[Message]:
@@ -92,13 +82,9 @@ def teacher_messages(task: str, count: int) -> list[Message]:
     return [teacher.act() for _ in range(count)]
 
 
-def interval(values: Sequence[float], groups: Sequence[object] | None = None) -> str:
-    """The mean in percent, with a 95% interval from resampling whole groups, such as dialogues."""
-    _, group = np.unique(np.arange(len(values)) if groups is None else groups, return_inverse=True)
-    sums, sizes = np.bincount(group, values), np.bincount(group)
-    draws = np.random.default_rng(0).integers(len(sums), size=(2000, len(sums)))
-    low, high = 100 * np.percentile(sums[draws].sum(1) / sizes[draws].sum(1), [2.5, 97.5])
-    return f"{100 * np.mean(values):.1f} ({low:.1f} to {high:.1f})"
+def interval(values: Sequence[float]) -> str:
+    """The mean of independent values in percent, with its 95% interval."""
+    return describe(estimate(Resampler(range(len(values))).means(values)))
 
 
 def show(work: str, ours: float, unit: str = "ms", **peers: float) -> None:

@@ -1,63 +1,42 @@
-"""Scores with intervals, and what each approximation costs: `python -m benchmarks.quality`."""
+"""What each approximation costs, and selection on other pools: `python -m benchmarks.quality`."""
 
 import argparse
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from parlai.core.metrics import F1Metric
+import numpy as np
 from parlai.utils import logging
 
-from benchmarks.common import SEEN, UNSEEN, interval, load_agent, run_split
+from benchmarks.common import interval, load_agent, quiet
 from kg_bart_agent.plugin.messages import format_knowledge
-from kg_bart_agent.values import SHIPPED_NAME, Passage
-
-Rows = list[dict[str, Any]]
-
-
-def values(rows: Rows, name: str) -> list[float]:
-    if name == "f1":
-        return [F1Metric.compute(row["text"], row["asked"]["eval_labels"]).value() for row in rows]
-    return [row["metrics"][name].value() for row in rows]
-
-
-def perplexity(rows: Rows) -> float:
-    return math.exp(sum((row["metrics"]["loss"] for row in rows), start=None).value())
-
-
-def scores(model: str, datatype: str) -> None:
-    for gold, names in (
-        ("false", ("know_acc", "know_r@5", "know_r@10", "know_sel_f1", "f1")),
-        ("true", ("f1",)),
-    ):
-        agent = load_agent("-mf", model, "--gold-knowledge", gold, "-t", SEEN)
-        for task in (SEEN, UNSEEN):
-            rows = run_split(agent, task, datatype)
-            dialogues = [row["dialogue"] for row in rows]
-            cells = [f"{name} {interval(values(rows, name), dialogues)}" for name in names]
-            print(f"{task} {datatype}, gold {gold}: {', '.join(cells)}, ppl {perplexity(rows):.1f}", flush=True)
+from kg_bart_agent.report.intervals import Resampler, describe, estimate
+from kg_bart_agent.report.measure import Outcome, Sweep
+from kg_bart_agent.report.splits import Listener
+from kg_bart_agent.values import SEEN, SHIPPED_NAME, UNSEEN, Passage
 
 
 def approximations(model: str, precisions: Sequence[str]) -> None:
     """Each against fp32 with every candidate read, paired, on both validation splits."""
 
-    def run(*options: str) -> Rows:
-        agent = load_agent("-mf", model, "-t", SEEN, *options)
-        splits = (run_split(agent, task) for task in (SEEN, UNSEEN))
-        return [{**row, "dialogue": 2 * row["dialogue"] + n} for n, rows in enumerate(splits) for row in rows]
+    def run(*options: str) -> list[tuple[str, Outcome]]:
+        agent = Listener.load_from(model, [SEEN], options)
+        sweep = Sweep(agent.pipeline, [])
+        del sweep.pipelines["gold"]
+        with quiet():
+            return [(task, o) for task in (SEEN, UNSEEN) for batch in agent.read(task) for o in sweep(batch)]
+
+    def means(rows: list[tuple[str, Outcome]], name: str) -> np.ndarray:
+        return resampler.means(*zip(*(outcome.scores[name] for _, outcome in rows), strict=True))
 
     exact = run("--precision", "fp32", "--shortlist", "0")
-    dialogues = [row["dialogue"] for row in exact]
+    resampler = Resampler([(task, outcome.case.dialogue) for task, outcome in exact])
     for precision in precisions:
         rows = run("--precision", precision)
-        same = [a["passages"][0]["text"] == b["passages"][0]["text"] for a, b in zip(rows, exact, strict=True)]
-        cells = [f"same top pick {100 * sum(same) / len(same):.1f}%"]
-        cells.append(f"ppl {100 * (perplexity(rows) / perplexity(exact) - 1):+.2f}%")
-        for name in ("know_acc", "f1"):
-            gains = [a - b for a, b in zip(values(rows, name), values(exact, name), strict=True)]
-            cells.append(f"{name} {interval(gains, dialogues)}")
+        same = [a.ranking[0] == b.ranking[0] for (_, a), (_, b) in zip(rows, exact, strict=True)]
+        change = {name: means(rows, name) - means(exact, name) for name in ("ppl", "know_acc", "f1")}
+        cells = [f"same top pick {np.mean(same):.1%}", f"ppl {np.expm1(change.pop('ppl')[0]):+.2%}"]
+        cells += [f"{name} {describe(estimate(gain))}" for name, gain in change.items()]
         print(f"{precision}: {', '.join(cells)}", flush=True)
 
 
@@ -80,14 +59,12 @@ def original_pools(model: str, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", help="valid, test, approximations, or a file of original pools")
+    parser.add_argument("what", help="approximations, or a file of original pools")
     parser.add_argument("-mf", "--model-file", default=SHIPPED_NAME)
     parser.add_argument("--precision", nargs="+", default=["auto", "bf16", "fp32"], help="for approximations")
     args = parser.parse_args()
     logging.disable()
-    if args.what in ("valid", "test"):
-        scores(args.model_file, args.what)
-    elif args.what == "approximations":
+    if args.what == "approximations":
         approximations(args.model_file, args.precision)
     else:
         original_pools(args.model_file, Path(args.what))

@@ -17,10 +17,10 @@ from parlai.scripts import train_model
 from parlai.utils import logging
 
 from benchmarks import common, width
-from benchmarks.common import PLAIN, UNSEEN, load_agent, run_split, seconds, show
+from benchmarks.common import PLAIN, load_agent, run_split, seconds, show
 from kg_bart_agent.model.bert import shared_embedder
 from kg_bart_agent.model.precision import resolve
-from kg_bart_agent.values import SHIPPED_NAME
+from kg_bart_agent.values import SHIPPED_NAME, UNSEEN
 from tests import tiny
 from tests.plain import PlainAgent
 
@@ -112,9 +112,11 @@ class Benchmark:
             padded = [len(row["pool"]) * max(row["pool"][:-1]) for row in turns]
             plain[f"plain {precision}"] = spent / sum(padded[: self.turns]) * sum(padded) / len(padded)
         for precision in ("auto", "fp32"):
-            agent, rows = self.agent("--precision", precision), []
-            spent = seconds(lambda: rows.extend(run_split(agent, UNSEEN)))  # noqa: B023
-            show(f"eval_model, per turn, {precision}", spent / len(rows), **plain)
+            agent = self.agent("--precision", precision)
+            tiny.ask(agent, **WARM_UP)
+            start = time.perf_counter()
+            count = run_split(agent, UNSEEN)
+            show(f"eval_model, per turn, {precision}", (time.perf_counter() - start) / count, **plain)
 
     def live(self) -> None:
         ours, rows = self.dialogues

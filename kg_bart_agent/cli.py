@@ -11,7 +11,7 @@ from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.knowledge import indexing
 from kg_bart_agent.knowledge.readers import EXTENSIONS
 from kg_bart_agent.knowledge.store import KnowledgeBase
-from kg_bart_agent.values import NO_PASSAGE, SHIPPED_NAME, Turn, Utterance
+from kg_bart_agent.values import NO_PASSAGE, SEEN, SHIPPED_NAME, UNSEEN, Turn, Utterance
 
 
 def _index(args: argparse.Namespace) -> int:
@@ -81,6 +81,14 @@ def _serve(args: argparse.Namespace) -> int:
     return 0
 
 
+def _report(args: argparse.Namespace) -> int:
+    from kg_bart_agent.report.run import report
+
+    models, tasks = args.model_file or [SHIPPED_NAME], args.task.split(",")
+    print(f"The report is at {report(args.out, models, tasks, args.datatype, args.sweep, args.scores, args.rest)}")
+    return 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kg-bart", description="Chat over your own documents.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -88,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(
         run: Callable[..., int], about: str, *, base: bool = True, model: bool = False
     ) -> argparse.ArgumentParser:
-        sub = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about)
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about, allow_abbrev=False)
         sub.set_defaults(run=run)
         if base:
             sub.add_argument("file", type=Path, metavar="FILE", help="the knowledge base")
@@ -108,11 +116,24 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--knowledge-base", type=Path, metavar="FILE", help="default: the built-in sample")
     sub.add_argument("--host", default="127.0.0.1", help="any but loopback needs KG_BART_API_KEY")
     sub.add_argument("--port", type=int, default=8000)
+    sub = command(_report, "write the paper's tables and figures for one model, or compare several", base=False)
+    sub.epilog = "Any other option goes to ParlAI, as with `parlai eval_model`."
+    add = sub.add_argument
+    add("-mf", "--model-file", nargs="+", action="extend", metavar="MODEL", help=f"default: {SHIPPED_NAME}")
+    add("--out", type=Path, required=True, metavar="DIR", help="for index.html, report.json and the plots")
+    add("-t", "--task", default=f"{SEEN},{UNSEEN}", help="separated by commas (default: Wizard, seen and unseen)")
+    add("-dt", "--datatype", choices=["test", "valid"], default="test", help="default: test")
+    add("--sweep", nargs="+", type=int, default=[0, 1, 5, 10, 15, 20], metavar="K", help="default: 0 1 5 10 15 20")
+    add("--scores", nargs="+", choices=["groundedness", "usr"], default=[], help="these download public models")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    args.rest = rest
+    if rest and args.run is not _report:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

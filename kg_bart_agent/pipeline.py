@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kg_bart_agent import grounding
 from kg_bart_agent.knowledge.intent import STOCK_REPLIES
+from kg_bart_agent.model.drafts import Habits
 from kg_bart_agent.model.engine import Engine, Selection
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.search import Decoding
@@ -41,10 +42,14 @@ class Pipeline:
     engine: Engine
     top_k: int = 5
     decoding: Decoding = field(default_factory=Decoding)
+    habits: Habits = field(default_factory=Habits)
 
     def plan(self, turns: Sequence[Turn], gold: Sequence[Sequence[Passage]] | None = None) -> Plan:
-        """Rank the candidates. A turn's `gold` passage, if given, is its whole memory."""
-        selections = self.engine.select(turns, self.top_k)
+        """Rank the candidates, and choose the memory."""
+        return self.choose(self.engine.select(turns, [self.top_k])[self.top_k], gold)
+
+    def choose(self, selections: list[Selection], gold: Sequence[Sequence[Passage]] | None = None) -> Plan:
+        """The top k. A turn's `gold` passage, if given, is its whole memory."""
         chosen = [selection.ranking for selection in selections]
         for row, passages in enumerate(gold or ()):
             chosen[row] = [passage.scored(0.0) for passage in passages[:1]] or chosen[row]
@@ -62,7 +67,7 @@ class Pipeline:
 
     def _write(self, plan: Plan) -> list[Reply]:
         turns = [selection.turn for selection in plan.selections]
-        found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding)
+        found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding, self.habits)
         replies = []
         for selection, passages, texts in zip(plan.selections, plan.passages, found, strict=True):
             text, purpose = texts[0][0], selection.turn.purpose

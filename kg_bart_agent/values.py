@@ -27,6 +27,7 @@ class Passage:
 
 
 SHIPPED_NAME = "zoo:kg_bart/base/model"
+SEEN, UNSEEN = "wizard_of_wikipedia:Default:random_split", "wizard_of_wikipedia:Default:topic_split"
 NO_PASSAGE = Passage("no_passages_used", "no_passages_used")
 
 

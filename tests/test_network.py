@@ -171,7 +171,7 @@ def test_each_distinct_passage_is_encoded_once(lively_bart, monkeypatch):
 def test_a_shortlist_ranks_the_unread_below_the_read(lively_bart):
     network, turn = tiny.network(lively_bart, **FAST), tiny.examples(1)[0].turn
     engine = Engine(network, shortlist=3)
-    ranking = engine.select([turn])[0].ranking
+    ranking = Pipeline(engine, 0).plan([turn]).rankings[0]
     assert set(ranking) == set(turn.candidates)
     assert set(ranking[:3]) == set(engine.keys) != set(ranking)
 

@@ -28,7 +28,7 @@ class Pair:
 
     def ours(self, options, turns, sources=None, replays=False):
         """With `replays`, a CPU keeps the fixed shapes that a GPU always does."""
-        search = Search(self.network, options, self.choices, self.pipeline.engine.habits, self.pipeline.engine.recorder)
+        search = Search(self.network, options, self.choices, self.pipeline.habits, self.pipeline.engine.recorder)
         search.replays = self.network.bart.pad_memory = replays or search.replays
         plan, words = self.pipeline.plan(turns), self.network.vocabulary
         guides = [

@@ -4,7 +4,7 @@ A passage's encoding does not depend on the chat, so it is cached: keys (small) 
 and token states (large) for few. The caches belong to the engine, and training ends the engine.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -56,7 +56,7 @@ class Engine:
         for layer in network.linear_layers():  # the output layer is also the embedding table
             layer.pack(decoding if layer in decoder else encoding, release=release and layer is not network.bart.output)
         output = network.bart.output
-        self.habits, self.recorder, self.every_token = Habits(), Recorder(), Choices(output)
+        self.recorder, self.every_token = Recorder(), Choices(output)
         few = decoding == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
         self.likely_tokens = FewerChoices(output, decoding) if few else self.every_token
         self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
@@ -93,33 +93,43 @@ class Engine:
         return found, rest
 
     @torch.inference_mode()
-    def select(self, turns: Sequence[Turn], top_k: int = 0) -> list[Selection]:
-        """Score every candidate: query . key + flow + whatever score the filter gave it."""
+    def select(self, turns: Sequence[Turn], ks: Collection[int]) -> dict[int, list[Selection]]:
+        """Score every candidate: query . key + flow + whatever score the filter gave it.
+
+        A shortlist always holds the top k, so there is a ranking for each of `ks`, from one encoding.
+        """
         network = self.network
-        pools, priors, shortlists = [turn.candidates for turn in turns], [], []
         flows = network.flow_scores(network.features(turns, self.precision)).cpu()
-        for pool, flow in zip(pools, flows, strict=True):
-            priors.append(flow[: len(pool)] + torch.tensor([passage.score for passage in pool]))
-            order = priors[-1].argsort(descending=True, stable=True).tolist()
-            if self.shortlist:
-                hopeful = int((priors[-1] > priors[-1].max() - HOPELESS).sum())
-                order = order[: max(min(self.shortlist, hopeful), top_k)]
-            shortlists.append(order)
-        read = [[pool[i] for i in some] for pool, some in zip(pools, shortlists, strict=True)]
+        priors = [
+            flow[: len(turn.candidates)] + torch.tensor([passage.score for passage in turn.candidates])
+            for turn, flow in zip(turns, flows, strict=True)
+        ]
+        read = [
+            [turn.candidates[at] for at in self._shortlist(prior, max(ks))]
+            for turn, prior in zip(turns, priors, strict=True)
+        ]
         tokens = [network.context(turn) for turn in turns]
         keys, contexts = self._read((passage for row in read for passage in row), self.keys, tokens)
-        queries, selections = network.queries(torch.stack([states[0] for states in contexts])).cpu(), []
+        queries = network.queries(torch.stack([states[0] for states in contexts])).cpu()
         if network.selector is not None:
             _, contexts = self._read((), self.states, tokens)
-        for row, query in enumerate(queries):
-            products = torch.stack([keys[passage] for passage in read[row]]) @ query
-            scores = products.min().repeat(len(pools[row]))  # the unread stay below all the read
-            scores[shortlists[row]] = products
-            values, order = (scores + priors[row]).log_softmax(0).sort(descending=True, stable=True)
-            pairs = zip(order.tolist(), values.tolist(), strict=True)
-            ranking = [pools[row][index].scored(value) for index, value in pairs]
-            selections.append(Selection(turns[row], contexts[row], ranking))
+        selections: dict[int, list[Selection]] = {k: [] for k in ks}
+        for turn, prior, passages, query, context in zip(turns, priors, read, queries, contexts, strict=True):
+            products = (torch.stack([keys[passage] for passage in passages]) * query).sum(1)
+            for k, made in selections.items():
+                some = self._shortlist(prior, k)
+                scores = products[: len(some)].min().repeat(len(prior))  # the unread stay below all the read
+                scores[some] = products[: len(some)]
+                values, order = (scores + prior).log_softmax(0).sort(descending=True, stable=True)
+                pairs = zip(order.tolist(), values.tolist(), strict=True)
+                made.append(Selection(turn, context, [turn.candidates[at].scored(value) for at, value in pairs]))
         return selections
+
+    def _shortlist(self, prior: Tensor, k: int) -> list[int]:
+        """The places of the candidates to read, likeliest first."""
+        order = prior.argsort(descending=True, stable=True).tolist()
+        hopeful = int((prior > prior.max() - HOPELESS).sum())
+        return order[: max(min(self.shortlist, hopeful), k)] if self.shortlist else order
 
     @torch.inference_mode()
     def recall(self, selections: Sequence[Selection], chosen: Sequence[Sequence[Passage]]) -> Memory:
@@ -139,6 +149,7 @@ class Engine:
         turns: Sequence[Turn],
         chosen: Sequence[Sequence[Passage]],
         decoding: Decoding,
+        habits: Habits,
     ) -> list[list[tuple[str, float]]]:
         """The replies that search found for each turn, with their scores, best first."""
         words = self.network.vocabulary
@@ -162,5 +173,5 @@ class Engine:
             for turn, row in zip(turns, chosen, strict=True)
         ]
         choices = self.likely_tokens if decoding.inference in ("greedy", "beam") else self.every_token
-        found = Search(self.network, decoding, choices, self.habits, self.recorder)(memory, guides)
+        found = Search(self.network, decoding, choices, habits, self.recorder)(memory, guides)
         return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

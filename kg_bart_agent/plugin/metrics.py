@@ -12,6 +12,7 @@ from kg_bart_agent.values import Example, Passage
 from kg_bart_agent.words import words
 
 Metrics = dict[str, list[Metric]]
+RECALLS = {"know_acc": 1, "know_r@5": 5, "know_r@10": 10}
 _UNSCORED = AverageMetric(0, 0)
 
 
@@ -30,27 +31,30 @@ def reply_metrics(likelihood: Likelihood, examples: Sequence[Example]) -> Metric
     }
 
 
+def gold_rank(ranking: Sequence[Passage], example: Example) -> float | None:
+    """Of the best gold passage: 0 is first, infinity is not in the pool, and None is a turn with no gold."""
+    ranks = (rank for rank, passage in enumerate(ranking) if passage in example.gold)
+    return next(ranks, math.inf) if example.gold else None
+
+
 def recall_metrics(ranks: Sequence[float | None]) -> Metrics:
-    """From the rank of each turn's best gold passage: 0 is first, and None is a turn with no gold."""
     return {
         name: [_UNSCORED if rank is None else AverageMetric(int(rank < k)) for rank in ranks]
-        for name, k in (("know_acc", 1), ("know_r@5", 5), ("know_r@10", 10))
+        for name, k in RECALLS.items()
     }
 
 
 def selection_metrics(rankings: Sequence[Sequence[Passage]], examples: Sequence[Example]) -> Metrics:
     """A gold passage that the pool lacks is a miss. It has no loss, and `know_missing` counts it."""
-    ranks: list[float | None] = []
     metrics: Metrics = {"know_loss": [], "know_sel_f1": [], "know_missing": []}
     for ranking, example in zip(rankings, examples, strict=True):
-        found = [rank for rank, passage in enumerate(ranking) if passage in example.gold]
-        ranks.append(min(found, default=math.inf) if example.gold else None)
-        mass = sum(math.exp(ranking[rank].score) for rank in found)
+        found = [passage for passage in ranking if passage in example.gold]
+        mass = sum(math.exp(passage.score) for passage in found)
         metrics["know_loss"].append(AverageMetric(-math.log(mass + 1e-300)) if found else _UNSCORED)
         metrics["know_missing"].append(AverageMetric(int(not found)) if example.gold else _UNSCORED)
         gold = [passage.text for passage in example.gold]
         metrics["know_sel_f1"].append(F1Metric.compute(ranking[0].text, gold) if gold else F1Metric(0, 0))
-    return recall_metrics(ranks) | metrics
+    return recall_metrics(list(map(gold_rank, rankings, examples))) | metrics
 
 
 def turn_hash(example: Example) -> int:

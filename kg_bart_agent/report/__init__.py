@@ -1,0 +1,1 @@
+"""`kg-bart report`: the paper's tables and figures, for any model."""

@@ -1,0 +1,124 @@
+"""Scores that need no reference reply. Each loads its public models by name when it is made."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from kg_bart_agent.model import precision
+from kg_bart_agent.model.bert import EMBEDDER, shared_embedder
+from kg_bart_agent.model.pretrained import reading
+from kg_bart_agent.model.tokens import encodable
+from kg_bart_agent.words import terms, words
+
+INFERENCE = "cross-encoder/nli-MiniLM2-L6-H768"
+MASKED_LM = "FacebookAI/roberta-base"
+
+
+class Exchange(NamedTuple):
+    context: Sequence[str]
+    passages: Sequence[str]
+    reply: str
+
+
+class Judge(Protocol):
+    models: tuple[str, ...]
+
+    def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]: ...
+
+
+class _Public:
+    """A model on stock `transformers`, at this machine's best precision."""
+
+    def __init__(self, name: str, kind: str) -> None:
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        with reading(name, "Or leave out --scores."):
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, split_special_tokens=True)
+            self.model = getattr(transformers, kind).from_pretrained(name).to(self.device).eval()
+        self.precision = precision.resolve("auto", self.device, self.model.config.hidden_size)
+        self.model.to(torch.bfloat16 if self.precision == "bf16" else torch.float32)
+
+    def tokens(self, *columns: Sequence[str]) -> Any:
+        texts = ([encodable(text) for text in column] for column in columns)
+        return self.tokenizer(*texts, padding=True, truncation=True, max_length=256, return_tensors="pt").to(
+            self.device
+        )
+
+
+def overlap(passage: str, reply: str) -> float:
+    """The share of the reply's words that the passage has."""
+    own, known = words(reply), set(words(passage))
+    return sum(word in known for word in own) / max(1, len(own))
+
+
+class Groundedness(_Public):
+    """From 0 to 1, for the passage that supports the reply best: the mean of entailment and word overlap."""
+
+    models: tuple[str, ...] = (INFERENCE,)
+
+    def __init__(self) -> None:
+        super().__init__(INFERENCE, "AutoModelForSequenceClassification")
+
+    @torch.inference_mode()
+    def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]:
+        pairs = {(passage, e.reply) for e in exchanges for passage in e.passages}
+        ordered = sorted(pairs, key=lambda pair: (len(pair[0]) + len(pair[1]), pair))
+        entailed = self.model.config.label2id["entailment"]
+        support: dict[tuple[str, str], float] = {}
+        for at in tqdm(range(0, len(ordered), 16), "groundedness", unit=" batches"):
+            batch = ordered[at : at + 16]
+            odds = self.model(**self.tokens(*zip(*batch, strict=True))).logits.float().softmax(-1)[:, entailed]
+            support |= {pair: (p + overlap(*pair)) / 2 for pair, p in zip(batch, odds.tolist(), strict=True)}
+        return {"groundedness": [max((support[p, e.reply] for p in e.passages), default=0.0) for e in exchanges]}
+
+
+class Usr(_Public):
+    """After Mehri and Eskenazi (2020), from models that were never tuned on dialogue or on ratings."""
+
+    models: tuple[str, ...] = (MASKED_LM, EMBEDDER)
+    # The mean and standard deviation of each part, over human replies in Wizard of Wikipedia's validation turns.
+    HUMAN = {
+        "usr_natural": (-2.08, 1.04),
+        "usr_context": (0.40, 0.19),
+        "usr_knowledge": (0.61, 0.21),
+        "usr_specific": (2.22, 0.32),
+    }
+
+    def __init__(self) -> None:
+        super().__init__(MASKED_LM, "AutoModelForMaskedLM")
+        self.embed = shared_embedder(EMBEDDER, self.precision, self.device)
+
+    def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]:
+        raw = np.array([self.parts(exchange) for exchange in tqdm(exchanges, "USR", unit=" replies")]).reshape(-1, 4)
+        mean, spread = np.array(list(self.HUMAN.values())).T
+        parts = (raw - mean) / spread
+        return {"usr": parts.mean(1).tolist(), **dict(zip(self.HUMAN, parts.T.tolist(), strict=True))}
+
+    def parts(self, exchange: Exchange) -> tuple[float, ...]:
+        """Naturalness; nearness in meaning to the last line, and to the nearest passage; and how much it says."""
+        context, passages, reply = exchange
+        vectors = self.embed([reply, *context[-1:], *passages])
+
+        def nearest(texts: Sequence[str]) -> float:
+            return max((float(vectors[reply] @ vectors[text]) for text in texts), default=0.0)
+
+        return self._naturalness(reply), nearest(context[-1:]), nearest(passages), math.log1p(len(terms(reply)))
+
+    @torch.inference_mode()
+    def _naturalness(self, reply: str) -> float:
+        """The mean log-probability of each token when it alone is masked."""
+        ids: Tensor = self.tokens([reply or "."]).input_ids[0]
+        places = torch.arange(1, len(ids) - 1, device=self.device)
+        masked = ids.repeat(len(places), 1).scatter_(1, places[:, None], self.tokenizer.mask_token_id)
+        states = self.model.base_model(masked).last_hidden_state[places - 1, places]
+        return -torch.nn.functional.cross_entropy(self.model.lm_head(states).float(), ids[places]).item()
+
+
+JUDGES: dict[str, Callable[[], Judge]] = {"groundedness": Groundedness, "usr": Usr}

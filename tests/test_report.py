@@ -1,0 +1,182 @@
+"""`kg-bart report`, against `eval_model` and against known answers."""
+
+import json
+import shutil
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kg_bart_agent.cli import main
+from kg_bart_agent.model import engine
+from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.model.network import KgBart
+from kg_bart_agent.plugin.metrics import turn_hash
+from kg_bart_agent.report import published
+from kg_bart_agent.report.intervals import Resampler, estimate
+from kg_bart_agent.report.judges import Exchange, Groundedness, Usr
+from kg_bart_agent.report.splits import Listener
+from kg_bart_agent.values import SEEN, UNSEEN
+from tests import tiny
+
+MARKUP = "<img src=x onerror=alert(1)> & $\\frac$"
+
+
+@pytest.fixture(scope="module")
+def model(lively_bart, tmp_path_factory):
+    """Untrained, so it makes mistakes, and its replies change with k."""
+    path = tmp_path_factory.mktemp("report") / "model"
+    tiny.agent("-m", "kg_bart_agent", "--bart-model", lively_bart, "--seed", 0, "--label-truncate", 8).save(str(path))
+    return path
+
+
+def report(out, *arguments):
+    assert main(["report", "--out", str(out), *map(str, arguments)]) == 0
+    return json.loads((out / "report.json").read_text()), BeautifulSoup((out / "index.html").read_bytes(), "lxml")
+
+
+@pytest.mark.parametrize("options", [[], ["--beam-size", 2, "--shortlist", 2, "--knowledge-top-k", 3]], ids=str)
+def test_each_number_equals_eval_models(model, tmp_path, options):
+    numbers, _ = report(tmp_path, "-mf", model, "-t", UNSEEN, *options)
+    (found,) = numbers["splits"][0]["models"].values()
+    settings = {"": [], "@gold": ["--gold-knowledge", "true"]} | {f"@{k}": ["--knowledge-top-k", k] for k in (0, 1, 20)}
+    for suffix, setting in settings.items():
+        expected = tiny.evaluate(model, "-dt", "test", *options, *setting)
+        for name in ("ppl", "f1", *([] if suffix else ["know_acc", "know_r@5", "know_r@10", "know_sel_f1"])):
+            assert found["scores"][name + suffix]["value"] == pytest.approx(expected[name].value(), rel=1e-4)
+    assert len({found["scores"][f"ppl{suffix}"]["value"] for suffix in settings}) == len(settings)
+
+
+def test_the_sweep_encodes_nothing_twice(model, tmp_path, monkeypatch):
+    encoded, encode = [], KgBart.encode
+    monkeypatch.setattr(KgBart, "encode", lambda own, texts, **how: encoded.extend(texts) or encode(own, texts, **how))
+    report(tmp_path, "-mf", model, "-t", UNSEEN)
+    passages = [tokens for tokens in encoded if tokens.segments[0] == 2]
+    assert len(encoded) - len(passages) == 12
+    assert len(set(passages)) == len(passages) > engine.SHORTLIST
+
+
+def test_the_page_has_its_tables_plots_and_examples(model, tmp_path):
+    numbers, page = report(tmp_path, "-mf", model)
+    assert [(split["name"], split["turns"]) for split in numbers["splits"]] == [("seen", 12), ("unseen", 12)]
+    plots = [image["src"] for image in page.select("img")]
+    assert plots == ["recall.svg", "perplexity.svg", "f1.svg", "turns.svg"]
+    assert all("unseen" in "".join(ET.parse(tmp_path / name).getroot().itertext()) for name in plots)
+    split = numbers["splits"][0]
+    score = split["models"][str(model)]["scores"]["know_acc"]
+    assert (
+        page.select("td")[0].text == f"{100 * score['value']:.1f} {100 * score['low']:.1f} to {100 * score['high']:.1f}"
+    )
+    assert split["baselines"]["BM25"]["scores"]["know_r@5"]["value"] == 1  # the question names its animal
+    assert split["baselines"]["Random"]["scores"]["know_r@5"]["value"] < 1
+    assert page.select("article.mistake li")
+    assert "DukeNet" not in page.text
+    assert all(word in page.text for word in ("greedy", "torch", SEEN))
+
+
+def test_dialogues_that_any_model_trained_on_are_left_out(model, tmp_path):
+    turns = [{"user": f"line {n}", "reply": f"answer {n}", "passages": ["rice", "corn"], "gold": 0} for n in range(6)]
+    lines = [json.dumps({"turns": some}) for some in (turns[:3], turns[3:5], turns[5:])]
+    (tmp_path / "test.jsonl").write_text("\n".join(lines))
+    other = tiny.agent("-mf", model)
+    tiny.ask(other, text="line 1", labels=["answer 1"])
+    other.save(str(tmp_path / "other"))
+    numbers, page = report(
+        tmp_path, "-mf", model, tmp_path / "other", "-t", "kg_bart_dialogues", "--dialogues", tmp_path
+    )
+    (split,) = numbers["splits"]
+    assert (split["dialogues_left_out"], split["dialogues"], split["turns"]) == (1, 2, 3)
+    first, second = split["models"].values()
+    assert [(row["turn"], row["turns"]) for row in first["by_turn"]] == [(1, 2), (2, 1)]
+    change = second["scores"]["ppl"]["value"] - first["scores"]["ppl"]["value"]
+    assert second["change_from_first_model"]["ppl"]["value"] == pytest.approx(change)
+    assert "answer 1" not in page.text
+
+
+def test_published_figures_stand_only_beside_a_whole_official_split(model, tmp_path, monkeypatch):
+    monkeypatch.setitem(published.RESULTS, ("seen", "test", 12, 12), published.RESULTS["seen", "test", 965, 3865])
+    assert "DukeNet" in report(tmp_path, "-mf", model, "-t", SEEN)[1].text
+    for options in (["-t", UNSEEN], ["-t", SEEN, "-dt", "valid"], ["-t", SEEN, "-ne", 4, "-bs", 2]):
+        assert "DukeNet" not in report(tmp_path, "-mf", model, "--sweep", 1, *options)[1].text
+
+
+def test_a_split_that_was_all_trained_on_gives_a_count_and_no_scores(model, tmp_path):
+    agent = Listener.load_from(str(model), [SEEN], ["--datatype", "test"])
+    agent.saved.trained_on |= {turn_hash(case.example) for batch in agent.read(SEEN) for case in batch}
+    agent.save(str(tmp_path / "model"))
+    numbers, page = report(tmp_path, "-mf", tmp_path / "model", "-t", SEEN)
+    assert (numbers["splits"][0]["dialogues_left_out"], page.select("td")) == (12, [])
+
+
+def test_perplexity_is_never_compared_across_vocabularies(model, tmp_path):
+    saved = Checkpoint.read(model)
+    saved.tokenizer = saved.tokenizer.replace("<mask>", "<other>")
+    saved.write(tmp_path / "other")
+    numbers, page = report(tmp_path, "-mf", model, "-mf", tmp_path / "other", "-t", SEEN, "--sweep", 1)
+    change = list(numbers["splits"][0]["models"].values())[1]["change_from_first_model"]
+    assert "f1" in change and not [name for name in change if "ppl" in name]
+    assert len(page.select("img[src^=perplexity]")) == 2
+
+
+def test_text_stays_text_and_turns_need_no_gold(model, tmp_path):
+    turn = {"user": f"{MARKUP}?", "reply": MARKUP, "passages": [{"title": MARKUP, "text": MARKUP}]}
+    (tmp_path / "test.jsonl").write_text(json.dumps({"topic": MARKUP, "turns": [turn]}))
+    named = shutil.copy(model, tmp_path / MARKUP)
+    _, page = report(tmp_path, "-mf", named, "-t", "kg_bart_dialogues", "--dialogues", tmp_path)
+    assert page.select("article")[0].text.count(MARKUP) == 5
+    assert not page.select("[onerror]")
+    assert MARKUP in "".join(ET.parse(tmp_path / "f1.svg").getroot().itertext())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-mf", "no/model"], "no model at"),
+        (["--sweep", "-1"], "from 0 up"),
+        (["-t", "no_such_task"], "Check -t"),
+        (["--gold-knowledge", "true"], "--gold-knowledge"),
+        (["--out", __file__], "another --out"),
+    ],
+)
+def test_a_bad_argument_is_named(model, tmp_path, capsys, arguments, cause):
+    assert main(["report", "-mf", str(model), "--out", str(tmp_path), *arguments]) == 1
+    assert cause in capsys.readouterr().err
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 1)), min_size=1))
+def test_copying_every_turn_within_its_dialogue_does_not_narrow_an_interval(turns):
+    once, thrice = (
+        estimate(Resampler(groups).means(hits)) for groups, hits in (zip(*turns * n, strict=True) for n in (1, 3))
+    )
+    assert once == pytest.approx(thrice)
+    assert once["value"] == pytest.approx(np.mean([hit for _, hit in turns]))
+
+
+def test_an_interval_has_the_textbook_width():
+    found = estimate(Resampler(range(400)).means([0, 1] * 200))
+    assert found["high"] - found["low"] == pytest.approx(2 * 1.96 * 0.025, rel=0.1)
+
+
+def test_the_judges_prefer_a_supported_and_natural_reply():
+    replies = [
+        "Cats sleep about fifteen hours a day.",
+        "Cats never sleep at all.",
+        "day a fifteen cats about sleep",
+        "",
+    ]
+    passages = ["Dogs bark.", "Cats sleep for about fifteen hours a day."]
+    exchanges = [Exchange(["How long do cats sleep?"], passages, reply) for reply in replies]
+    good, denial, _, empty, alone = Groundedness()([*exchanges, Exchange([], [], replies[0])])["groundedness"]
+    assert good > 0.8 > 0.4 > denial and empty < 0.5 and alone == 0
+    scores = Usr()(exchanges)
+    assert np.argmax(scores["usr"]) == 0
+    assert scores["usr_natural"][0] > scores["usr_natural"][2] + 1
+
+
+def test_scores_join_the_report_on_request(model, tmp_path):
+    numbers, page = report(tmp_path, "-mf", model, "-t", SEEN, "--sweep", 5, "--scores", "groundedness")
+    assert 0 < numbers["splits"][0]["models"][str(model)]["scores"]["groundedness"]["value"] < 1
+    assert numbers["judges"][0] in page.text
