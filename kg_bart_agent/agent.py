@@ -1,9 +1,8 @@
 """The ParlAI agent: messages in, metrics out, and no tensor maths."""
 
 import gc
-import json
 import random
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from parlai.utils.distributed import all_gather_list
 
 from kg_bart_agent import grounding
 from kg_bart_agent.errors import KgBartError, report_briefly
-from kg_bart_agent.files import write_whole
 from kg_bart_agent.knowledge.filter import check_length
 from kg_bart_agent.model import precision
 from kg_bart_agent.model.checkpoint import Checkpoint
@@ -77,7 +75,7 @@ class KgBartAgent(TorchGeneratorAgent):
         path, resuming = self.run.source()
         saved = Checkpoint.read(path) if path else None
         architecture = options.resolve(opt, saved, resuming=resuming)
-        self.run.open(saved.options["task"] if saved else None)
+        self.run.open(saved)
         if saved is None:
             saved = Checkpoint.new(opt["bart_model"], architecture)
         elif not resuming:
@@ -235,20 +233,13 @@ class KgBartAgent(TorchGeneratorAgent):
             return
         with report_briefly():
             self.save_nonprimary()
-            path = core.run.destination(path)
             saved = core.saved.holding(core.network)
             saved.options = {name: self.opt[name] for name in options.TRAINING}
             saved.options["task"] = task_name(self.opt)
             saved.progress = {**saved.progress, "updates": core._number_training_updates}
             if core.optimization is not None:
                 core.optimization.store(saved)
-            if not path.endswith(".checkpoint"):  # only a run that resumes needs the optimiser
-                saved.optimizer = {}
-            # ParlAI finds the agent by the first of these, and warns unless the second is there.
-            record = {"model": "kg_bart_agent", "bart_model": saved.public_name, **saved.options}
-            write_whole(f"{path}.opt", json.dumps(record | asdict(saved.architecture), indent=2).encode())
-            write_whole(f"{path}.dict", b"The tokenizer is inside the model file.\n")
-            saved.write(path)
+            core.run.write(path, saved)
 
     def load(self, path: str) -> dict[str, Any]:
         """Take the weights of a model with the same architecture. Nothing is unpickled."""

@@ -1,17 +1,24 @@
-"""Two real processes over gloo. ParlAI hard-codes CUDA around its collectives, so that part is stood in for."""
+"""ParlAI's distributed scripts, as two real processes. `without_cuda.py` stands in for their CUDA calls."""
 
 import functools
 import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
-from parlai.scripts import eval_model, train_model
+from parlai.scripts import train_model
+from parlai.utils.distributed import find_free_port
 
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.plugin.metrics import turn_hash
-from tests import tiny
+from tests import tiny, without_cuda
 
+PARLAI = [sys.executable, Path(without_cuda.__file__)]
 KNOWLEDGE = "cat __knowledge__ the cat eats rice\ndog __knowledge__ the dog eats plums"
 BATCHES = [
     {
@@ -35,14 +42,8 @@ def gradients(bart, batches):
 
 
 def worker(rank, bart, folder):
-    torch.set_num_threads(1)
-    dist.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
-    torch.Tensor.cuda = lambda tensor: tensor
-    torch.cuda.ByteTensor = torch.ByteTensor
-    parallel = torch.nn.parallel.DistributedDataParallel
-    parallel.__init__ = functools.partialmethod(
-        lambda self, module, device_ids, init, **options: init(self, module, **options), init=parallel.__init__
-    )
+    without_cuda.stand_in()
+    dist.init_process_group("nccl", init_method=f"file://{folder}/group", rank=rank, world_size=2)
     torch.save(gradients(bart, BATCHES[rank : rank + 1]), folder / f"gradients{rank}")
 
     common = ["-t", "wizard_of_wikipedia", "-mf", str(folder / "model"), "-bs", "5", "--no-cuda"]
@@ -52,9 +53,8 @@ def worker(rank, bart, folder):
     step = agent.train_step
     agent.train_step = lambda batch: own.update(map(turn_hash, batch.examples)) or step(batch)
     loop.train()
-    report = eval_model.eval_model(eval_model.setup_args().parse_args(common))  # 12 turns: a short last batch
     torch.save(agent.network.state_dict(), folder / f"weights{rank}")
-    (folder / f"report{rank}").write_text(json.dumps([report["exs"].value(), sorted(own)]))
+    (folder / f"report{rank}").write_text(json.dumps(sorted(own)))
     dist.destroy_process_group()
 
 
@@ -72,6 +72,27 @@ def test_gradients_equal_those_of_both_batches_in_one_process(bart, folder):
 
 def test_workers_on_different_turns_keep_equal_weights(folder):
     torch.testing.assert_close(torch.load(folder / "weights0"), torch.load(folder / "weights1"), rtol=0, atol=0)
-    (turns, first), (_, second) = (json.loads((folder / f"report{rank}").read_text()) for rank in range(2))
-    assert turns == 2 * 12  # the Wizard teacher gives every worker the whole split
+    first, second = (json.loads((folder / f"report{rank}").read_text()) for rank in range(2))
     assert Checkpoint.read(folder / "model.checkpoint").trained_on & set(second) - set(first)
+
+
+def test_multiprocessing_trains_resumes_under_slurm_and_evaluates(bart, tmp_path):
+    model, report = tmp_path / "model", tmp_path / "report.json"
+    common = ["-t", "wizard_of_wikipedia", "-mf", model, "-bs", "5", "--no-cuda", "--distributed-world-size", "2"]
+    training = [*common, "-m", "kg_bart_agent", "--bart-model", bart, "--label-truncate", "8", "--update-freq", "2"]
+    subprocess.run([*PARLAI, "multiprocessing_train", *training, "-tstep", "3"], check=True, timeout=300)
+    assert Checkpoint.read(model).progress["updates"] == 3
+
+    (tmp_path / "scontrol").write_text("#!/bin/sh\necho 127.0.0.1\n")
+    (tmp_path / "scontrol").chmod(0o755)
+    slurm = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_NODELIST": "a", "SLURM_LOCALID": "0"}
+    command = [*PARLAI, "distributed_train", *training, "-tstep", "6", "--port", str(find_free_port())]
+    with ThreadPoolExecutor() as nodes:
+        run = functools.partial(subprocess.run, command, check=True, timeout=300)
+        list(nodes.map(lambda rank: run(env=slurm | {"SLURM_PROCID": rank}), "01"))
+    assert Checkpoint.read(f"{model}.checkpoint").optimizer["0/step"] == 6
+
+    # 12 turns in batches of 5: the last one is short.
+    subprocess.run([*PARLAI, "multiprocessing_eval", *common, "--report-filename", report], check=True, timeout=300)
+    alone = tiny.evaluate(model, "--no-cuda", task="wizard_of_wikipedia")
+    assert json.loads(report.read_text())["report"]["ppl"] == pytest.approx(alone["ppl"].value(), rel=1e-4)

@@ -1,9 +1,12 @@
 """`train_model`: recipes, schedules, resuming and faults."""
 
 import json
+import math
 import os
+import random
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -136,6 +139,50 @@ def test_another_runs_model_is_not_silently_continued(bart, trained):
     with pytest.raises(KgBartError, match="saved model has --recipe fast"):
         tiny.train(None, trained, "--recipe", "paper")
     assert trained.read_bytes() == before
+
+
+def test_a_short_run_goes_on_from_its_last_step(bart, tmp_path):
+    for steps in (3, 5):
+        tiny.train(bart, tmp_path / "model", "-tstep", steps, "--skip-generation", "true")
+        assert Checkpoint.read(tmp_path / "model.checkpoint").optimizer["0/step"] == steps
+        assert Checkpoint.read(tmp_path / "model").progress["updates"] == steps
+
+
+def test_kills_at_random_moments_lose_nothing(bart, tmp_path):
+    """The run saves after every step, so most kills land inside a save. KG_BART_KILLS sets their number."""
+    model, saved, chance = tmp_path / "model", tmp_path / "model.checkpoint", random.Random(0)
+    command = [sys.executable, "-m", "parlai.scripts.train_model", "-m", "kg_bart_agent", "-t", "wizard_of_wikipedia"]
+    command += [
+        "--bart-model",
+        bart,
+        "-mf",
+        model,
+        "--skip-generation",
+        "true",
+        "--no-cuda",
+        "--validation-patience",
+        "-1",
+    ]
+    command += ["--save-every-n-secs", "0.0001", "-vstep", "3", "--warmup-updates", "5000", "-tstep"]
+    updates, best = 0, math.inf
+    for _ in range(int(os.environ.get("KG_BART_KILLS", 4))):
+        with subprocess.Popen([*command, "9000"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            saves = (line for line in process.stdout if b"saving" in line)
+            assert next(saves) and next(saves)
+            time.sleep(chance.uniform(0, 0.4))
+            process.kill()
+        found = Checkpoint.read(saved)
+        assert found.optimizer["0/step"] == found.progress["updates"] > updates
+        updates = found.progress["updates"]
+        if model.exists():
+            score = Checkpoint.read(model).progress["scores"]["ppl"]
+            assert score <= best
+            best = score
+    subprocess.run([*command, str(updates + 4)], check=True, capture_output=True)
+    assert Checkpoint.read(saved).progress["updates"] in (updates + 3, updates + 4)
+    assert stats(saved)["train_reports"][-1]["lr"] > 1e-3 * updates / 5000
+    assert stats(saved)["total_epochs"] == pytest.approx(8 * stats(saved)["train_steps"] / 440, rel=0.01)
+    assert float(tiny.evaluate(model, "--no-cuda", task="wizard_of_wikipedia")["ppl"]) <= best * 1.001
 
 
 def test_a_full_disk_leaves_the_previous_model_whole(bart, tmp_path, monkeypatch):
