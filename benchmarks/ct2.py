@@ -1,8 +1,13 @@
-"""CTranslate2 at int8, doing our amount of work. It cannot load our model, so it runs plain BART."""
+"""CTranslate2 at int8, doing our amount of work. It cannot load our model, so it runs plain BART.
 
+It gets a process of its own: two OpenMP thread pools in one process slow each other by up to half.
+"""
+
+import multiprocessing
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import ctranslate2
@@ -10,7 +15,9 @@ import torch
 from ctranslate2.converters import TransformersConverter
 from ctranslate2.specs import TransformerEncoderModelSpec
 
-from benchmarks.common import seconds
+from benchmarks.common import ROUNDS, seconds
+
+Batches = Sequence[tuple[Sequence[int], Sequence[int]]]  # of memory lengths and reply lengths
 
 
 class EncoderConverter(TransformersConverter):
@@ -25,36 +32,43 @@ class EncoderConverter(TransformersConverter):
 
 class Ct2:
     def __init__(self, bart_model: str) -> None:
-        options = {"device": "cpu", "compute_type": "int8", "intra_threads": torch.get_num_threads()}
-        with tempfile.TemporaryDirectory() as folder:
-            TransformersConverter(bart_model).convert(f"{folder}/whole", quantization="int8")
-            EncoderConverter(bart_model).convert(f"{folder}/encoder", quantization="int8")
-            self.translator = ctranslate2.Translator(f"{folder}/whole", **options)
-            self.encoder = ctranslate2.Encoder(f"{folder}/encoder", **options)
-        self.decode([([50], [5])], 1)
-
-    def _timed(self, call: Callable[[Any], object], inputs: Iterable[Any]) -> float:
-        """Each engine's idle threads spin for a while, and would slow whichever is timed next."""
-        time.sleep(1)
-        spent = seconds(lambda: [call(one) for one in inputs])
-        time.sleep(1)
-        return spent
+        self.folder = tempfile.TemporaryDirectory()
+        self.process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        TransformersConverter(bart_model).convert(f"{self.folder.name}/whole", quantization="int8")
+        EncoderConverter(bart_model).convert(f"{self.folder.name}/encoder", quantization="int8")
 
     def encode(self, turns: Iterable[Sequence[int]]) -> float:
         """Seconds to encode each turn's sequence lengths, sorted into small batches to spare it padding."""
-        batches = (sorted(lengths)[at : at + 12] for lengths in turns for at in range(0, len(lengths), 12))
-        return self._timed(self.encoder.forward_batch, [[[100] * size for size in batch] for batch in batches])
+        batches = [sorted(lengths)[at : at + 12] for lengths in turns for at in range(0, len(lengths), 12)]
+        return self.process.submit(_encode, Path(self.folder.name), batches).result()
 
-    def decode(self, batches: Sequence[tuple[Sequence[int], Sequence[int]]], beams: int) -> float:
-        """Seconds for batches of memory and reply lengths: translations, less the encoding that they include.
+    def decode(self, batches: Batches, beams: int) -> float:
+        """Seconds for whole translations, less the encoding that they include."""
+        whole = self.process.submit(_translate, Path(self.folder.name), batches, beams)
+        memories = self.process.submit(_encode, Path(self.folder.name), [lengths for lengths, _ in batches])
+        return whole.result() - memories.result()
 
-        A batch shares one length limit, so it decodes its replies' mean length.
-        """
 
-        def translate(batch: tuple[Sequence[int], Sequence[int]]) -> None:
-            length = round(sum(batch[1]) / len(batch[1]))
-            options = {"beam_size": beams, "min_decoding_length": length, "max_decoding_length": length}
-            self.translator.translate_batch([["Ġthe"] * size for size in batch[0]], no_repeat_ngram_size=3, **options)
+def _load(kind: Any, path: Path) -> Any:
+    return kind(str(path), compute_type="int8", intra_threads=torch.get_num_threads())
 
-        sources = [[[100] * size for size in memories] for memories, _ in batches]
-        return self._timed(translate, batches) - self._timed(self.encoder.forward_batch, sources)
+
+def _fastest(call: Callable[[Any], object], inputs: Sequence[Any]) -> float:
+    return sum(min(seconds(lambda: call(one)) for _ in range(ROUNDS)) for one in inputs)  # noqa: B023
+
+
+def _encode(folder: Path, batches: Sequence[Sequence[int]]) -> float:
+    encoder = _load(ctranslate2.Encoder, folder / "encoder")
+    return _fastest(encoder.forward_batch, [[[100] * size for size in batch] for batch in batches])
+
+
+def _translate(folder: Path, batches: Batches, beams: int) -> float:
+    """A batch shares one length limit, so it decodes its replies' mean length."""
+    translator = _load(ctranslate2.Translator, folder / "whole")
+
+    def translate(batch: tuple[Sequence[int], Sequence[int]]) -> None:
+        length = round(sum(batch[1]) / len(batch[1]))
+        options = {"beam_size": beams, "min_decoding_length": length, "max_decoding_length": length}
+        translator.translate_batch([["Ġthe"] * size for size in batch[0]], no_repeat_ngram_size=3, **options)
+
+    return _fastest(translate, batches)

@@ -5,6 +5,7 @@ import gc
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
@@ -19,6 +20,7 @@ from parlai.utils import logging
 from benchmarks import common, width
 from benchmarks.common import PLAIN, load_agent, run_split, seconds, show
 from kg_bart_agent.model.bert import shared_embedder
+from kg_bart_agent.model.drafts import Habits
 from kg_bart_agent.model.precision import resolve
 from kg_bart_agent.values import SHIPPED_NAME, UNSEEN
 from tests import tiny
@@ -139,14 +141,18 @@ class Benchmark:
 
     def decoding(self) -> None:
         _, rows = self.dialogues
-        for beams, batch, count in ((1, 1, 48), (5, 1, 16), (5, 16, 32)):
-            pipeline = self.agent("--beam-size", beams).pipeline  # new: it has never written these replies
-            ours, work = 0.0, []
-            for some in (rows[at : at + batch] for at in range(0, count, batch)):
-                plan, replies = pipeline.plan([row["turn"] for row in some]), []
-                ours += seconds(lambda: replies.extend(pipeline.reply(plan)))  # noqa: B023
-                lengths = [len(self.words.encode(reply.text)) + 1 for reply in replies]
-                work.append(([row["memory"] for row in some], lengths))
+        for beams, batch, count in ((1, 1, len(rows)), (5, 1, 16), (5, 16, 32)):
+            loaded, rounds = self.agent("--beam-size", beams).pipeline, []
+            batches = [rows[at : at + batch] for at in range(0, count, batch)]
+            for _ in range(common.ROUNDS):
+                pipeline, times, work = replace(loaded, habits=Habits()), [], []  # it has never written these replies
+                for some in batches:
+                    plan, replies = pipeline.plan([row["turn"] for row in some]), []
+                    times.append(seconds(lambda: replies.extend(pipeline.reply(plan))))  # noqa: B023
+                    lengths = [len(self.words.encode(reply.text)) + 1 for reply in replies]
+                    work.append(([row["memory"] for row in some], lengths))
+                rounds.append(times)
+            ours = sum(map(min, *rounds))
             theirs = self.ct2.decode(work, beams)
             show(f"decoding, beam {beams}, batch {batch}, per reply", ours / count, CTranslate2=theirs / count)
 

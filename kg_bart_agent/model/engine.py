@@ -6,7 +6,7 @@ and token states (large) for few. The caches belong to the engine, and training 
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import torch
 from cachetools import LRUCache
@@ -20,7 +20,7 @@ from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, Recalled
 from kg_bart_agent.model.packing import chunks
 from kg_bart_agent.model.search import Decoding, Guide, Search
-from kg_bart_agent.model.tokens import Tokens
+from kg_bart_agent.model.tokens import PASSAGE_LIMIT, Tokens
 from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
@@ -142,6 +142,13 @@ class Engine:
             ]
         )
 
+    def _source(self, turn: Turn, passages: Sequence[Passage]) -> list[int]:
+        """What a reply may copy, likeliest first. A reply's first word has no space before it, so other tokens."""
+        words = self.network.vocabulary
+        quoted = [words.reply(passage.text, PASSAGE_LIMIT) for passage in passages[:1]]
+        read = [tokens.ids[1:] for tokens in (*words.passages(passages), self.network.context(turn))]
+        return list(chain(*quoted, *read, *(words.encode(passage.text[:40]) for passage in passages)))
+
     @torch.inference_mode()
     def generate(
         self,
@@ -161,14 +168,7 @@ class Engine:
             Guide(
                 context=words.context(turn, limit).ids[1:] if blocking else (),
                 best=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
-                source=[
-                    *(
-                        token
-                        for passage, tokens in zip(row, words.passages(row), strict=True)
-                        for token in (*tokens.ids[1:], *words.encode(passage.text[:40]))
-                    ),
-                    *self.network.context(turn).ids[1:],
-                ],
+                source=self._source(turn, row),
             )
             for turn, row in zip(turns, chosen, strict=True)
         ]

@@ -26,7 +26,7 @@ from kg_bart_agent.model.packing import round_up
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
 COPY_BONUS = {"paper": 0.0, "fast": 2.0}  # for the models of each recipe
-DRAFT = 11  # tokens; reading the weights takes so long that a few more rows cost little
+DRAFT = 15  # tokens at most; reading the weights takes so long that a few more rows cost little
 DRAFT_ROWS = 64  # in all; beyond this, arithmetic costs more than reading the weights
 CHECK_EVERY = 4  # steps; asking a GPU which turns are done stalls it
 _BLOCK = 64  # scores in each block of a two-stage top-k
@@ -171,7 +171,7 @@ class Search:
             for row, turn in enumerate(live):
                 for token, value, guess in zip(choices[row], values[row], [*drafts[row], None], strict=False):
                     scores[turn] += value
-                    self.habits.learn(said[turn], token)
+                    drafters[turn].learn(said[turn], token)
                     if token == self.end or len(said[turn]) + 1 == self.limit:
                         break
                     said[turn].append(token)
