@@ -33,20 +33,21 @@ class EncoderConverter(TransformersConverter):
 class Ct2:
     def __init__(self, bart_model: str) -> None:
         self.folder = tempfile.TemporaryDirectory()
-        self.process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         TransformersConverter(bart_model).convert(f"{self.folder.name}/whole", quantization="int8")
         EncoderConverter(bart_model).convert(f"{self.folder.name}/encoder", quantization="int8")
 
     def encode(self, turns: Iterable[Sequence[int]]) -> float:
         """Seconds to encode each turn's sequence lengths, sorted into small batches to spare it padding."""
         batches = [sorted(lengths)[at : at + 12] for lengths in turns for at in range(0, len(lengths), 12)]
-        return self.process.submit(_encode, Path(self.folder.name), batches).result()
+        return self._apart(_encode, batches)
 
     def decode(self, batches: Batches, beams: int) -> float:
         """Seconds for whole translations, less the encoding that they include."""
-        whole = self.process.submit(_translate, Path(self.folder.name), batches, beams)
-        memories = self.process.submit(_encode, Path(self.folder.name), [lengths for lengths, _ in batches])
-        return whole.result() - memories.result()
+        return self._apart(_translate, batches, beams) - self._apart(_encode, [lengths for lengths, _ in batches])
+
+    def _apart(self, timed: Callable[..., float], *arguments: object) -> float:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(timed, Path(self.folder.name), *arguments).result()
 
 
 def _load(kind: Any, path: Path) -> Any:

@@ -64,7 +64,7 @@ class Benchmark:
     @property
     def precisions(self) -> list[str]:
         """The plain implementation has no int8; bf16 is the nearest that stock PyTorch gives it."""
-        return ["fp32", "bf16"] if self.half else ["fp32"]
+        return ["fp32"] if not self.half else ["bf16"] if self.gpu else ["fp32", "bf16"]
 
     @cached_property
     def ct2(self) -> Any:
@@ -113,7 +113,7 @@ class Benchmark:
             # Scaled from these turns' share of the work, in case they are unusually long or short.
             padded = [len(row["pool"]) * max(row["pool"][:-1]) for row in turns]
             plain[f"plain {precision}"] = spent / sum(padded[: self.turns]) * sum(padded) / len(padded)
-        for precision in ("auto", "fp32"):
+        for precision in ["auto"] if self.gpu else ["auto", "fp32"]:
             agent = self.agent("--precision", precision)
             tiny.ask(agent, **WARM_UP)
             start = time.perf_counter()
