@@ -4,7 +4,6 @@ import argparse
 import http.client
 import json
 import subprocess
-import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.common import hardware, seconds
+from benchmarks.common import KG_BART, hardware, seconds
 from kg_bart_agent import Chat, Utterance
 from kg_bart_agent.knowledge import indexing
 from kg_bart_agent.knowledge.store import KnowledgeBase
@@ -22,14 +21,7 @@ from kg_bart_agent.tasks.questions import read_questions
 
 class Server:
     def __init__(self, base: Path) -> None:
-        command = [
-            Path(sys.executable).with_name("kg-bart"),
-            "serve",
-            "--knowledge-base",
-            base,
-            "--port",
-            "0",
-        ]
+        command = [*KG_BART, "serve", "--knowledge-base", base, "--port", "0"]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout
         self.port = int(self.process.stdout.readline().rpartition(b":")[2])
@@ -102,13 +94,16 @@ def soak(base: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", help="of the documents and questions, as for benchmarks.questions")
+    parser.add_argument("--only", choices=["throughput", "soak"])
     args = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         base = Path(folder, "base.db")
         indexing.index(KnowledgeBase(base, create=True), [f"{args.prefix}_documents.jsonl"])
-        throughput(base, [question.text for question in read_questions(args.prefix)[::5][:160]])
-        soak(base)
+        if args.only != "soak":
+            throughput(base, [question.text for question in read_questions(args.prefix)[::5][:160]])
+        if args.only != "throughput":
+            soak(base)
 
 
 if __name__ == "__main__":

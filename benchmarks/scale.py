@@ -2,13 +2,12 @@
 
 import argparse
 import json
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import hardware, measured, seconds
+from benchmarks.common import KG_BART, hardware, measured, seconds
 from kg_bart_agent import Chat, Utterance
 from kg_bart_agent.knowledge.filter import Filter
 from kg_bart_agent.knowledge.store import KnowledgeBase
@@ -32,7 +31,7 @@ def main() -> None:
             documents, path = Path(folder, "documents.jsonl"), Path(folder, "base.db")
             lines = (json.dumps({**r, "title": f"{r['title']} {n or ''}"}) for n in range(copies) for r in records)
             documents.write_text("\n".join(lines))
-            command = (Path(sys.executable).with_name("kg-bart"), "index", path, documents)
+            command = (*KG_BART, "index", path, documents)
             (first, peak), (again, _) = measured(*command), measured(*command)
             base, chat = KnowledgeBase(path), Chat(path)
             size = base.documents()[0].passages

@@ -17,7 +17,7 @@ from parlai.core.worlds import create_task
 from parlai.scripts import train_model
 from parlai.utils import logging
 
-from benchmarks import common, width
+from benchmarks import common, generated, width
 from benchmarks.common import PLAIN, load_agent, run_split, seconds, show
 from kg_bart_agent.model.bert import shared_embedder
 from kg_bart_agent.model.drafts import Habits
@@ -231,7 +231,7 @@ def main() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     print(common.hardware())
     with tempfile.TemporaryDirectory() as folder:
-        bart = width.random_model(Path(folder), args.random) if args.random else args.bart_model
+        bart = generated.random_model(Path(folder), args.random) if args.random else args.bart_model
         new = ["-m", "kg_bart_agent", "--bart-model", bart, "--recipe", args.recipe, "--label-truncate", "24"]
         benchmark = Benchmark(new if bart else ["-mf", args.model_file], args.plain_turns)
         for part in args.parts or [part for part in usual if part != "start" or not bart]:

@@ -51,25 +51,28 @@ class Plain(nn.Module):
         self.to(network.device).eval()
 
     def pad(self, rows, value=0):
-        tensors = [torch.tensor(row, device=self.segments.device) for row in rows]
-        return pad_sequence(tensors, batch_first=True, padding_value=value)
+        longest = max(map(len, rows))
+        return torch.tensor([[*row, *[value] * (longest - len(row))] for row in rows], device=self.segments.device)
 
     def encode(self, sequences):
+        """[sequences, longest, width]"""
         encoder = self.bart.model.encoder
         words = encoder.embed_tokens(self.pad([s.ids[1:] or [0] for s in sequences]))
-        first = self.query_and_key[[s.ids[0] - self.words.query for s in sequences]]
-        segments = self.segments[self.pad([s.segments for s in sequences])]
-        embedded = torch.cat([first[:, None], words], 1)[:, : segments.size(1)] + segments
-        mask = self.pad([[1] * len(s) for s in sequences])
-        states = encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
-        return [row[: len(s)] for row, s in zip(states, sequences, strict=True)]
+        first = F.embedding(self.pad([[s.ids[0] - self.words.query] for s in sequences]), self.query_and_key)
+        segments = F.embedding(self.pad([s.segments for s in sequences]), self.segments)
+        embedded = torch.cat([first, words], 1)[:, : segments.size(1)] + segments
+        return encoder(inputs_embeds=embedded, attention_mask=self.pad([[1] * len(s) for s in sequences]))[0]
 
     def read(self, turns, passages):
-        contexts = self.encode([self.words.context(t, self.architecture.text_truncate) for t in turns])
-        states = self.encode(self.words.passages(passages))
-        queries = self.query_projection(torch.stack([s[0] for s in contexts]))
-        keys = self.key_projection(torch.stack([s[0] for s in states]))
-        return contexts, states, (queries @ keys.T).float()
+        """The states of each context and each passage, without their padding, and every query . key."""
+        texts = [self.words.context(t, self.architecture.text_truncate) for t in turns], self.words.passages(passages)
+        padded = [self.encode(sequences) for sequences in texts]
+        scores = self.query_projection(padded[0][:, 0]) @ self.key_projection(padded[1][:, 0]).T
+        contexts, states = (
+            [row[: len(s)] for row, s in zip(rows, sequences, strict=True)]
+            for rows, sequences in zip(padded, texts, strict=True)
+        )
+        return contexts, states, scores.float()
 
     def select(self, turn, k):
         """The ranking, its log-probabilities, and the memory of the top k with its attention bias."""
@@ -107,14 +110,13 @@ class Plain(nn.Module):
             gold = example.gold[0]
             article = [p for p in example.turn.candidates if p.title == gold.title and p != gold]
             forced.append([gold, *article][:k])
-        pooled = [passage for row in drawn for passage in row]
-        passages = pooled + [passage for row in forced for passage in row if passage not in pooled]
-        contexts, states, scores = self.read([example.turn for example in examples], passages)
-        once = [column for column, passage in enumerate(pooled) if pooled.index(passage) == column]
-        targets = [once.index(pooled.index(example.gold[0])) for example in examples]
-        selection = F.cross_entropy(scores[:, once], torch.tensor(targets, device=scores.device))
+        pooled = list(dict.fromkeys(passage for row in drawn for passage in row))
+        place = {p: at for at, p in enumerate(dict.fromkeys([*pooled, *(p for row in forced for p in row)]))}
+        contexts, states, scores = self.read([example.turn for example in examples], list(place))
+        targets = torch.tensor([place[example.gold[0]] for example in examples], device=scores.device)
+        selection = F.cross_entropy(scores[:, : len(pooled)], targets)
         memories = [
-            torch.cat([*(states[passages.index(p)] for p in row), context])
+            torch.cat([*(states[place[p]] for p in row), context])
             for row, context in zip(forced, contexts, strict=True)
         ]
         bias = self.pad([[0.0] * len(memory) for memory in memories], -torch.inf)

@@ -135,7 +135,7 @@ def test_a_separate_encoder_learns_from_selection_alone(lively_bart, architectur
 def test_adapters_in_training_equal_their_merged_weights(lively_bart):
     network = tiny.network(lively_bart, lora_rank=4)
     context = network.context(tiny.examples(3)[2].turn)
-    assert_close(network.encode([context]).states, Plain(lively_bart, network).encode([context]), **CLOSE)
+    assert_close(network.encode([context]).states[0], Plain(lively_bart, network).encode([context])[0], **CLOSE)
 
 
 def test_neither_batch_size_nor_cache_changes_a_result(lively_bart, monkeypatch):
