@@ -16,24 +16,12 @@ def main() -> None:
     print(hardware())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        bart, train = (
-            tiny.write_bart(folder / "bart"),
-            Path(tiny.write_wizard(folder), "wizard_of_wikipedia/train.json"),
-        )
+        train = Path(tiny.write_wizard(folder), "wizard_of_wikipedia/train.json")
+        command = [sys.executable, "-m", "parlai", "train_model", "-m", "kg_bart_agent", "-t", "wizard_of_wikipedia"]
+        command += ["--datapath", name, "--bart-model", tiny.write_bart(folder / "bart"), "--skip-generation", "true"]
         for dialogues in (OFFICIAL // 100, OFFICIAL // 13, OFFICIAL // 4, OFFICIAL):
             write_split(train, dialogues)
-            command = [
-                sys.executable,
-                "-m",
-                "parlai",
-                "train_model",
-                "-m",
-                "kg_bart_agent",
-                "-t",
-                "wizard_of_wikipedia",
-            ]
-            command += ["--datapath", folder, "--bart-model", bart, "-mf", folder / f"{dialogues}/model"]
-            spent, peak = measured(*command, "-tstep", 50, "--skip-generation", "true")
+            spent, peak = measured(*command, "-tstep", 50, "-mf", folder / f"{dialogues}/model")
             size = train.stat().st_size / 1e6
             print(f"{dialogues:,} dialogues, {size:,.0f} MB: {spent:.1f} s, peak {peak:,.0f} MB", flush=True)
 

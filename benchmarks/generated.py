@@ -32,8 +32,8 @@ def dialogue(articles: list[dict[str, list[str]]]) -> dict[str, Any]:
     speakers = ["0_Wizard", "1_Apprentice"] if _chance.random() < 0.5 else ["0_Apprentice", "1_Wizard"]
     for speaker in (speakers * 5)[:9]:
         gold = {"chosen_topic_0": sentence(30) if _chance.random() < 1 / 30 else _chance.choice(topic)}
-        found = _chance.sample(articles, 7)
-        lines.append({"speaker": speaker, "text": sentence(20), "retrieved_passages": found, "checked_sentence": gold})
+        line = {"speaker": speaker, "text": sentence(20), "retrieved_passages": _chance.sample(articles, 7)}
+        lines.append(line | {"checked_sentence": gold, "checked_passage": {"chosen_topic_0": "topic"}})
     return {"chosen_topic": "topic", "chosen_topic_passage": topic, "dialog": lines}
 
 

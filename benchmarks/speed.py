@@ -186,8 +186,8 @@ class Benchmark:
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
             minutes = self._example("--recipe", "paper", "-bs", *options) * PAPER_EXAMPLES / 60
-            peak = torch.cuda.max_memory_reserved() / 1e9
-            print(f"three epochs, -bs {' '.join(map(str, options))}: {minutes:.1f} minutes, {peak:.1f} GB", flush=True)
+            used, held = torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
+            print("three epochs, -bs", *options, f"{minutes:.1f} minutes, {used:.1f} GB used, {held:.1f} GB reserved")
 
     def start(self) -> None:
         """Whole processes, which reply once and exit."""
