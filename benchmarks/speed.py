@@ -79,7 +79,9 @@ class Benchmark:
         tiny.ask(agent, **WARM_UP)
         encode, encoded = agent.network.encode, []
         agent.network.encode = lambda texts, **how: encoded.extend(map(len, texts)) or encode(texts, **how)
-        total = 0.0
+        words, written, total = agent.network.vocabulary, [], 0.0
+        decode = words.decode
+        words.decode = lambda ids: written.append(len(ids) + 1) or decode(ids)
         for message in common.teacher_messages(UNSEEN, 48):
             label = message.pop("eval_labels")[0]
             start = time.perf_counter()
@@ -95,7 +97,7 @@ class Benchmark:
                     "pool": [*sizes.values(), context],
                     "encoded": encoded.copy(),
                     "memory": context + sum(sizes[p["text"]] for p in reply["passages"]),
-                    "reply": len(self.words.encode(reply["text"])) + 1,
+                    "reply": written[-1],
                 }
             )
             encoded.clear()

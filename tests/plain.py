@@ -57,17 +57,19 @@ class Plain(nn.Module):
     def encode(self, sequences):
         """[sequences, longest, width]"""
         encoder = self.bart.model.encoder
-        words = encoder.embed_tokens(self.pad([s.ids[1:] or [0] for s in sequences]))
-        first = F.embedding(self.pad([[s.ids[0] - self.words.query] for s in sequences]), self.query_and_key)
-        segments = F.embedding(self.pad([s.segments for s in sequences]), self.segments)
-        embedded = torch.cat([first, words], 1)[:, : segments.size(1)] + segments
+        ids, segments = self.pad([s.ids for s in sequences]), self.pad([s.segments for s in sequences])
+        new = ids >= self.words.query
+        query_or_key = F.embedding((ids == self.words.key).long(), self.query_and_key)
+        embedded = torch.where(new[..., None], query_or_key, encoder.embed_tokens(ids * ~new))
+        embedded = embedded + F.embedding(segments, self.segments)
         return encoder(inputs_embeds=embedded, attention_mask=self.pad([[1] * len(s) for s in sequences]))[0]
 
     def read(self, turns, passages):
         """The states of each context and each passage, without their padding, and every query . key."""
         texts = [self.words.context(t, self.architecture.text_truncate) for t in turns], self.words.passages(passages)
         padded = [self.encode(sequences) for sequences in texts]
-        scores = self.query_projection(padded[0][:, 0]) @ self.key_projection(padded[1][:, 0]).T
+        at = int(self.architecture.start_token)
+        scores = self.query_projection(padded[0][:, at]) @ self.key_projection(padded[1][:, at]).T
         contexts, states = (
             [row[: len(s)] for row, s in zip(rows, sequences, strict=True)]
             for rows, sequences in zip(padded, texts, strict=True)
@@ -144,7 +146,7 @@ class Plain(nn.Module):
             eos_token=self.words.end,
             device=device,
         )
-        context = self.words.context(turn, self.words.positions).ids[1:]
+        context = self.words.text(self.words.context(turn, self.words.positions))
         tree.set_context(torch.tensor(context))
         tree.set_block_list(
             {len(p): [list(q) for q in options.block_list if len(q) == len(p)] for p in options.block_list}

@@ -29,6 +29,7 @@ from tests import tiny
 from tests.plain import HEADS, Plain
 
 FAST = {"lora_rank": 4, "flow_features": True, "ranked_memory": True}
+PAPER = {"start_token": True}
 CLOSE = {"atol": 2e-4, "rtol": 1e-3}
 
 
@@ -55,7 +56,7 @@ def test_logits_equal_hugging_faces(lively_bart, device):
 
 @pytest.mark.parametrize("recompute", [False, True])
 def test_loss_and_gradients_equal_the_plain_ones(wide_bart, device, recompute):
-    network, examples = tiny.network(wide_bart).to(device), tiny.examples(6)
+    network, examples = tiny.network(wide_bart, **PAPER).to(device), tiny.examples(6)
     examples.append(replace(examples[0], gold=(Passage("cat", "a gold that the pool lacks"),)))
     examples.append(examples[1])  # the same gold twice in a batch
     network.bart.checkpoint_activations = recompute
@@ -76,7 +77,7 @@ def test_loss_and_gradients_equal_the_plain_ones(wide_bart, device, recompute):
             assert_close(parameter.grad, expected[name], **CLOSE, msg=name)
 
 
-@pytest.mark.parametrize("architecture", [{}, FAST])
+@pytest.mark.parametrize("architecture", [PAPER, FAST])
 @pytest.mark.parametrize("k", [0, 1, 5, 20])
 @torch.inference_mode()
 def test_rankings_and_perplexity_equal_the_plain_ones(lively_bart, device, architecture, k):
@@ -95,7 +96,7 @@ def test_rankings_and_perplexity_equal_the_plain_ones(lively_bart, device, archi
 @pytest.mark.parametrize("recompute", [False, True])
 def test_bf16_gradients_follow_the_fp32_ones(wide_bart, device, recompute):
     """On a GPU this is FlashAttention over packed tokens, against attention in padded groups."""
-    objective, found = Objective(tiny.network(wide_bart).to(device), 4, 5).train(), []
+    objective, found = Objective(tiny.network(wide_bart, **PAPER).to(device), 4, 5).train(), []
     objective.network.bart.checkpoint_activations = recompute
     for objective.precision in ("fp32", "bf16"):
         objective.random = random.Random(0)
@@ -104,7 +105,7 @@ def test_bf16_gradients_follow_the_fp32_ones(wide_bart, device, recompute):
     assert (found[1] - found[0]).norm() < 0.1 * found[0].norm()
 
 
-@pytest.mark.parametrize("architecture", [{}, FAST])
+@pytest.mark.parametrize("architecture", [PAPER, FAST])
 def test_a_separate_encoder_learns_from_selection_alone(lively_bart, architecture):
     shared, apart = (tiny.network(lively_bart, **architecture, separate_encoder=on) for on in (False, True))
     apart.load_state_dict(shared.state_dict(), strict=False)
@@ -202,7 +203,7 @@ def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, trai
     assert precision.resolve("auto", cpu, 32) == "fp32"
 
 
-@pytest.mark.parametrize("architecture", [{}, FAST])
+@pytest.mark.parametrize("architecture", [PAPER, FAST])
 def test_bf16_trains_fp32_weights_with_an_fp32_loss(lively_bart, device, architecture):
     objective = Objective(tiny.network(lively_bart, **architecture).to(device), 4, 5)
     totals = {}

@@ -15,6 +15,7 @@ from parlai.scripts import train_model
 from kg_bart_agent import KgBartError
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Objective
+from kg_bart_agent.values import Turn
 from tests import tiny
 from tests.conftest import NEEDS_CUDA
 
@@ -52,6 +53,8 @@ def test_the_paper_recipe_has_the_papers_settings(bart):
     expected = {"max_knowledge": 40, "knowledge_top_k": 5, "num_epochs": 3, "add_missing_turns": "train"}
     assert {name: agent.opt[name] for name in expected} == expected
     assert agent.network.flow is None
+    words = agent.network.vocabulary
+    assert agent.network.context(Turn()).ids == (words.start, words.query)
     assert agent.network.key_projection.out_features == agent.network.query_projection.out_features == 512
     assert agent.pipeline.engine.shortlist == 0
     tiny.ask(agent, **TURN)

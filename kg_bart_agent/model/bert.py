@@ -92,7 +92,7 @@ class Reranker(Bert):
         """How well each passage answers the question, as a logit."""
         scores: list[float] = []
         for chunk in self.encode([(question, passage) for passage in passages], brief=True):
-            pooled = F.linear(chunk.firsts.float(), *self.affine("pooler.dense"))
+            pooled = F.linear(chunk.markers.float(), *self.affine("pooler.dense"))
             scores += F.linear(pooled.tanh(), *self.affine("classifier"))[:, 0].tolist()
         return scores
 

@@ -124,7 +124,7 @@ class Checkpoint:
                 )
             self.fingerprint = fingerprint
         bart.load_state_dict(base, assign=True)
-        network = KgBart(bart, Vocabulary(self.tokenizer, shape), self.architecture)
+        network = KgBart(bart, Vocabulary(self.tokenizer, shape, self.architecture.start_token), self.architecture)
         if weights:
             network.load_state_dict(network.state_dict() | weights)
         return network

@@ -82,7 +82,7 @@ class Engine:
         for group in chunks([*network.vocabulary.passages(missing), *contexts], network.device):
             encoded = network.encode(group, selecting=selecting)
             some = list(islice(unread, len(group)))
-            keys = network.keys(encoded.firsts).cpu()
+            keys = network.keys(encoded.markers).cpu()
             for passage, states, key in zip(some, encoded.states, keys, strict=False):
                 if shared or selecting:
                     self.keys[passage] = key.clone()
@@ -110,7 +110,7 @@ class Engine:
         ]
         tokens = [network.context(turn) for turn in turns]
         keys, contexts = self._read((passage for row in read for passage in row), self.keys, tokens)
-        queries = network.queries(torch.stack([states[0] for states in contexts])).cpu()
+        queries = network.queries(torch.stack([states[len(network.vocabulary.opening)] for states in contexts])).cpu()
         if network.selector is not None:
             _, contexts = self._read((), self.states, tokens)
         selections: dict[int, list[Selection]] = {k: [] for k in ks}
@@ -146,7 +146,7 @@ class Engine:
         """What a reply may copy, likeliest first. A reply's first word has no space before it, so other tokens."""
         words = self.network.vocabulary
         quoted = [words.reply(passage.text, PASSAGE_LIMIT) for passage in passages[:1]]
-        read = [tokens.ids[1:] for tokens in (*words.passages(passages), self.network.context(turn))]
+        read = [words.text(tokens) for tokens in (*words.passages(passages), self.network.context(turn))]
         return list(chain(*quoted, *read, *(words.encode(passage.text[:40]) for passage in passages)))
 
     @torch.inference_mode()
@@ -166,7 +166,7 @@ class Engine:
         blocking = decoding.beam_context_block_ngram > 0
         guides = [
             Guide(
-                context=words.context(turn, limit).ids[1:] if blocking else (),
+                context=words.text(words.context(turn, limit)) if blocking else (),
                 best=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
                 source=self._source(turn, row),
             )

@@ -33,6 +33,7 @@ class Architecture:
     ranked_memory: bool = False
     text_truncate: int = 1024
     label_truncate: int = 128
+    start_token: bool = False  # <s> goes before the query or key: a BART's first state hardly depends on the text
     separate_encoder: bool = False  # for selection: the comparison that the paper did not run
 
 
@@ -65,11 +66,14 @@ class KgBart(nn.Module):
             for layer in self.linear_layers():
                 if layer is not bart.output:
                     layer.adapt(architecture.lora_rank)
-        # The query and key tokens start as <s>, which opened every sequence in pre-training.
-        self.query_and_key = nn.Parameter(bart.output.weight.detach()[[vocabulary.start] * 2])
+        # The query and key tokens start as <mask>, which gathers its surroundings, or else in the place of <s>.
+        like = vocabulary.tokenizer.token_to_id("<mask>") if architecture.start_token else None
+        self.query_and_key = nn.Parameter(bart.output.weight.detach()[[like or vocabulary.start] * 2])
         self.segments = nn.Parameter(torch.zeros(3, width))
         self.query_projection = nn.Linear(width, KEY_WIDTH)
         self.key_projection = nn.Linear(width, KEY_WIDTH)
+        if architecture.start_token:  # two unrelated projections would take thousands of steps to find each other
+            self.key_projection.weight.data.copy_(nn.init.orthogonal_(self.query_projection.weight, 1.5))
         self.flow = None
         if architecture.flow_features:
             inputs = FEATURES + (SIMILARITIES if architecture.embedder else 0)
@@ -89,7 +93,9 @@ class KgBart(nn.Module):
 
     def encode(self, sequences: Sequence[Tokens], *, brief: int = 0, selecting: bool = False) -> Encoded:
         """One encoder reads each context and each passage on its own. The last `brief` need only a key."""
-        packing = Packing([len(sequence.ids) for sequence in sequences], self.device, brief)
+        packing = Packing(
+            [len(sequence.ids) for sequence in sequences], self.device, brief, len(self.vocabulary.opening)
+        )
         ids = packing.join([sequence.ids for sequence in sequences])
         segments = packing.join([sequence.segments for sequence in sequences])
         new = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token

@@ -46,25 +46,26 @@ class Groups(NamedTuple):
 
 class Encoded(NamedTuple):
     states: list[Tensor]  # [tokens, width] for each sequence that is not brief
-    firsts: Tensor  # [sequences, width]: the state of each one's first token
+    markers: Tensor  # [sequences, width]: the state of the token that stands for each
 
 
 class Packing:
     """Where each sequence lies, and which of its states are wanted.
 
-    Of the last `brief` sequences only the first token's is, so the last layer skips their others.
+    The token at place `marker` stands for its sequence. Of the last `brief` sequences only its state is
+    wanted, so the last layer skips their others.
     """
 
-    def __init__(self, lengths: Sequence[int], device: torch.device, brief: int = 0) -> None:
+    def __init__(self, lengths: Sequence[int], device: torch.device, brief: int = 0, marker: int = 0) -> None:
         self.lengths, self.device = list(lengths), device
         *self.starts, self.total = accumulate(lengths, initial=0)
         self.size = self._filled(self.total)
         self.longest = max(*lengths, self.size - self.total)
         self.positions = self.join([range(length) for length in lengths])
         self.whole, self.brief = self.lengths[: len(lengths) - brief], brief
-        self.wanted = None
+        self.markers, self.wanted = [start + marker for start in self.starts], None
         if brief:
-            rows = [range(sum(self.whole)), self.starts[-brief:]]
+            rows = [range(sum(self.whole)), self.markers[-brief:]]
             self.wanted = self.join(rows, self._filled(sum(self.whole) + brief))
 
     def _filled(self, tokens: int) -> int:
@@ -77,9 +78,9 @@ class Packing:
     def split(self, states: Tensor) -> "Encoded":
         """From the last layer's output."""
         whole = sum(self.whole)
-        firsts = np.r_[self.starts[: len(self.whole)], whole : whole + self.brief].astype(np.int64)
+        markers = np.r_[self.markers[: len(self.whole)], whole : whole + self.brief].astype(np.int64)
         parts = states.split([*self.whole, len(states) - whole])[:-1]
-        return Encoded(list(parts), states.index_select(0, send(firsts, self.device)))
+        return Encoded(list(parts), states.index_select(0, send(markers, self.device)))
 
     @cached_property
     def bounds(self) -> Tensor:

@@ -34,7 +34,7 @@ def encodable(text: str) -> str:
 class Vocabulary:
     """BART's tokenizer, and after its last token the query and the key. No text can spell them."""
 
-    def __init__(self, tokenizer_json: str, shape: BartShape) -> None:
+    def __init__(self, tokenizer_json: str, shape: BartShape, start_token: bool) -> None:
         self.json = tokenizer_json
         self.tokenizer = Tokenizer.from_str(tokenizer_json)
         self.tokenizer.encode_special_tokens = True  # a typed "</s>" is four characters of text
@@ -42,6 +42,7 @@ class Vocabulary:
         self.tokenizer.no_padding()
         self.start, self.end = shape.bos_token_id, shape.eos_token_id
         self.query, self.key = shape.vocab_size, shape.vocab_size + 1
+        self.opening = (self.start,) * start_token  # what comes before the query or the key
         self.positions = shape.max_position_embeddings
         self.encode = lru_cache(maxsize=8192)(self._encode)
         self._passages: LRUCache[Passage, Tokens] = LRUCache(8192)
@@ -61,8 +62,13 @@ class Vocabulary:
             line = (*self.encode(" " + text[-_LONGEST_TEXT:]), self.end)
             ids += line
             segments += [WIZARD if wizard else APPRENTICE] * len(line)
-        dropped = max(0, len(ids) + 1 - min(limit, self.positions))
-        return Tokens((self.query, *ids[dropped:]), (WIZARD, *segments[dropped:]), dropped)
+        head = (*self.opening, self.query)
+        dropped = max(0, len(ids) + len(head) - min(limit, self.positions))
+        return Tokens((*head, *ids[dropped:]), (*[WIZARD] * len(head), *segments[dropped:]), dropped)
+
+    def text(self, tokens: Tokens) -> tuple[int, ...]:
+        """All that follows the query or the key."""
+        return tokens.ids[len(self.opening) + 1 :]
 
     def passages(self, passages: Sequence[Passage]) -> list[Tokens]:
         """`<key> title / sentence </s>`. New ones are tokenised together, on every core."""
@@ -70,8 +76,9 @@ class Vocabulary:
         new = [passage for passage, tokens in found.items() if tokens is None]
         texts = [encodable(f" {passage.title[:200]} / {passage.text[:_LONGEST_TEXT]}") for passage in new]
         for passage, text in zip(new, self.tokenizer.encode_batch_fast(texts, add_special_tokens=False), strict=True):
-            ids = (self.key, *text.ids[: min(PASSAGE_LIMIT, self.positions) - 2], self.end)
-            found[passage] = self._passages[passage] = Tokens(ids, (KNOWLEDGE,) * len(ids), len(text) + 2 - len(ids))
+            kept = text.ids[: min(PASSAGE_LIMIT, self.positions) - 2 - len(self.opening)]
+            ids = (*self.opening, self.key, *kept, self.end)
+            found[passage] = self._passages[passage] = Tokens(ids, (KNOWLEDGE,) * len(ids), len(text) - len(kept))
         return [found[passage] for passage in passages]
 
     def sentence(self, passage: Passage) -> tuple[int, ...]:

@@ -114,8 +114,8 @@ class Objective(nn.Module):
 
         column = {passage: at for at, passage in enumerate(dict.fromkeys(chain(*drawn)))}
         recallable = () if network.selector is not None else column if ranked else chain(*memories)
-        contexts, states, firsts = self._read(examples, recallable, list(column))
-        products = network.queries(firsts[: len(examples)]) @ network.keys(firsts[len(examples) :]).T
+        contexts, states, markers = self._read(examples, recallable, list(column))
+        products = network.queries(markers[: len(examples)]) @ network.keys(markers[len(examples) :]).T
         gold = _marks([[column[p] for p in e.gold if p in column] for e in examples], len(column), network.device)
         scores = contest = products  # the paper pools the negatives of the whole batch
         flow_loss: Tensor | float = 0.0
@@ -157,16 +157,16 @@ class Objective(nn.Module):
     ) -> tuple[list[Tensor], dict[Passage, Tensor], Tensor]:
         """Encode each distinct passage once.
 
-        Gives the states of each context, those of each recallable passage, and the first state of
-        each context and then of each contending passage.
+        Gives the states of each context, those of each recallable passage, and the state of
+        each context's query token and then of each contending passage's key token.
         """
         network, count, whole = self.network, len(examples), dict.fromkeys(recallable)
         place = {passage: at for at, passage in enumerate(whole | dict.fromkeys(contending), count)}
         sequences = [*(network.context(e.turn) for e in examples), *network.vocabulary.passages(list(place))]
         with self._autocast():
-            states, firsts = network.encode(sequences, brief=len(place) - len(whole), selecting=bool(contending))
+            states, markers = network.encode(sequences, brief=len(place) - len(whole), selecting=bool(contending))
         rows = send([*range(count), *(place[passage] for passage in contending)], network.device)
-        return states[:count], dict(zip(whole, states[count:], strict=True)), firsts.index_select(0, rows)
+        return states[:count], dict(zip(whole, states[count:], strict=True)), markers.index_select(0, rows)
 
 
 def _marks(rows: Sequence[Sequence[int]], width: int, device: torch.device) -> Tensor:

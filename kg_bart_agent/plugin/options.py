@@ -28,6 +28,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "flow_features": False,
         "embedder": "",
         "ranked_memory": False,
+        "start_token": True,
         "separate_encoder": False,
         "text_truncate": 1024,
         "label_truncate": 128,
@@ -45,6 +46,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "flow_features": True,
         "embedder": EMBEDDER,
         "ranked_memory": True,
+        "start_token": False,
         "separate_encoder": False,
         "text_truncate": 128,
         "label_truncate": 128,
@@ -71,7 +73,7 @@ TRAINING = (
     "warmup_updates",
     "lr_scheduler",
 )
-_FIXED = ("lora_rank", "flow_features", "ranked_memory", "separate_encoder")
+_FIXED = ("lora_rank", "flow_features", "ranked_memory", "start_token", "separate_encoder")
 _FROM_REPLIES = ("accuracy", "f1", "bleu", "rouge", "knowledge_f1", "rare_word_f1")
 _AT_LEAST = {
     "knowledge_top_k": 0,
@@ -111,6 +113,7 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
         help="a BERT sentence embedder whose similarities join the flow features, or none",
     )
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
+    add("--start-token", type="bool", help="put BART's <s> before the query and key tokens")
     add("--separate-encoder", type="bool", help="give selection its own copy of the encoder's layers")
     add("--seed", type=int, help="fixes the new weights, the order of training turns, and sampling")
     add("--max-knowledge", type=int, help="candidates drawn for each training turn")
@@ -201,6 +204,8 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     defaults = {"recipe": recipe, "copy_bonus": COPY_BONUS[recipe], **RECIPES[recipe]}
     if recipe == "fast" and 0 in (opt["lora_rank"], inherited.get("lora_rank")):
         defaults["learningrate"] = FULL_RATE
+    if opt["flow_features"] is False:  # query . key then selects alone, and cannot learn to without it
+        defaults["start_token"] = True
     if opt["flow_features"] is False or Path(opt["bart_model"] or defaults["bart_model"]).is_dir():
         defaults["embedder"] = ""  # someone who brings a folder may have no way to download
     if saved is not None and opt["embedder"] is not None and bool(opt["embedder"]) != bool(inherited["embedder"]):
