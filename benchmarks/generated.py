@@ -49,7 +49,12 @@ def random_model(folder: Path, size: str) -> str:
     stack = {"layers": layers, "attention_heads": heads, "ffn_dim": 4 * width}
     shape = {f"{side}_{name}": value for side in ("encoder", "decoder") for name, value in stack.items()}
     rates = dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), 0.1)
-    BartForConditionalGeneration(BartConfig(d_model=width, **shape, **rates)).save_pretrained(bart)
+    config = BartConfig(d_model=width, **shape, **rates, normalize_before=False)  # CTranslate2 reads the last
+    BartForConditionalGeneration(config).save_pretrained(bart)
+    tokenizer = json.loads(Path(bart, "tokenizer.json").read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {f"Ġ{number}": number for number in range(len(vocabulary), config.vocab_size)}
+    Path(bart, "tokenizer.json").write_text(json.dumps(tokenizer))
 
     os.environ["PARLAI_DATAPATH"] = tiny.write_wizard(folder)
     for name, count in (("train", 800), ("valid_topic_split", 64)):

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import json
 import sys
 import tempfile
 import time
@@ -39,6 +40,18 @@ with torch.no_grad():
     bart.model.encoder(**words(sys.argv[2:], padding=True, return_tensors="pt"))
     bart.generate(**words(" ".join(sys.argv[2:7]), return_tensors="pt"), num_beams=1, min_length=24, max_length=24)
 """
+
+
+def _lengths(words: Any) -> dict[str, int]:
+    """From now on, how many tokens each text took to write. Tokenising it again might give another number."""
+    lengths, decode = {}, words.decode
+
+    def counting(ids: list[int]) -> str:
+        lengths[text := decode(ids)] = len(ids) + 1
+        return text
+
+    words.decode = counting
+    return lengths
 
 
 class Benchmark:
@@ -79,9 +92,7 @@ class Benchmark:
         tiny.ask(agent, **WARM_UP)
         encode, encoded = agent.network.encode, []
         agent.network.encode = lambda texts, **how: encoded.extend(map(len, texts)) or encode(texts, **how)
-        words, written, total = agent.network.vocabulary, [], 0.0
-        decode = words.decode
-        words.decode = lambda ids: written.append(len(ids) + 1) or decode(ids)
+        lengths, total = _lengths(agent.network.vocabulary), 0.0
         for message in common.teacher_messages(UNSEEN, 48):
             label = message.pop("eval_labels")[0]
             start = time.perf_counter()
@@ -97,7 +108,7 @@ class Benchmark:
                     "pool": [*sizes.values(), context],
                     "encoded": encoded.copy(),
                     "memory": context + sum(sizes[p["text"]] for p in reply["passages"]),
-                    "reply": written[-1],
+                    "reply": lengths[reply["text"]],
                 }
             )
             encoded.clear()
@@ -145,14 +156,14 @@ class Benchmark:
         _, rows = self.dialogues
         for beams, batch, count in ((1, 1, len(rows)), (5, 1, 16), (5, 16, 32)):
             loaded, rounds = self.agent("--beam-size", beams).pipeline, []
+            lengths = _lengths(loaded.engine.network.vocabulary)
             batches = [rows[at : at + batch] for at in range(0, count, batch)]
             for _ in range(common.ROUNDS):
                 pipeline, times, work = replace(loaded, habits=Habits()), [], []  # it has never written these replies
                 for some in batches:
                     plan, replies = pipeline.plan([row["turn"] for row in some]), []
                     times.append(seconds(lambda: replies.extend(pipeline.reply(plan))))  # noqa: B023
-                    lengths = [len(self.words.encode(reply.text)) + 1 for reply in replies]
-                    work.append(([row["memory"] for row in some], lengths))
+                    work.append(([row["memory"] for row in some], [lengths[reply.text] for reply in replies]))
                 rounds.append(times)
             ours = sum(map(min, *rounds))
             theirs = self.ct2.decode(work, beams)
@@ -201,6 +212,23 @@ class Benchmark:
         _, peak = chat(text="I love cats\ntell me more\nhow far is the moon\nwho created python\n" * 5)
         print(f"peak memory of a chat: {peak:.0f} MB")
 
+    def report(self) -> None:
+        """Whole commands. The report also scores the gold passage and the baselines, and draws its plots."""
+        parlai = (sys.executable, "-m", "parlai", "eval_model", *self.model, "-t", UNSEEN, "--knowledge-top-k")
+        with tempfile.TemporaryDirectory() as folder:
+            ours, _ = common.measured(
+                *common.KG_BART, "report", *self.model, "-t", UNSEEN, "-dt", "valid", "--out", folder
+            )
+            (split,) = json.loads(Path(folder, "report.json").read_bytes())["splits"]
+            (model,), theirs, gap = split["models"].values(), 0.0, 0.0
+            for k in (0, 1, 5, 10, 15, 20):
+                theirs += common.measured(*parlai, k, "--report-filename", f"{folder}/eval.json")[0]
+                for name, value in json.loads(Path(folder, "eval.json").read_bytes())["report"].items():
+                    if found := model["scores"].get(f"{name}@{k}"):
+                        gap = max(gap, abs(found["value"] / value - 1))
+        show("kg-bart report", ours, "s", **{"six eval_model runs": theirs})
+        print(f"the largest relative difference between their numbers: {gap:.1e}")
+
     def width(self) -> None:
         width.sweep(self.agent("-bs", 1).pipeline)
         pipeline = self.agent("-bs", 1, "--shortlist", 0).pipeline
@@ -210,7 +238,7 @@ class Benchmark:
         width.soak(self.agent("-bs", 1).pipeline)
 
 
-ON_CPU = ("evaluation", "live", "decoding", "training", "start", "width", "memory")
+ON_CPU = ("evaluation", "live", "decoding", "training", "start", "report", "width", "memory")
 ON_GPU = ("evaluation", "live", "training", "epochs", "width")
 
 
@@ -236,7 +264,7 @@ def main() -> None:
         bart = generated.random_model(Path(folder), args.random) if args.random else args.bart_model
         new = ["-m", "kg_bart_agent", "--bart-model", bart, "--recipe", args.recipe, "--label-truncate", "24"]
         benchmark = Benchmark(new if bart else ["-mf", args.model_file], args.plain_turns)
-        for part in args.parts or [part for part in usual if part != "start" or not bart]:
+        for part in args.parts or [part for part in usual if part not in ("start", "report") or not bart]:
             getattr(benchmark, part)()
 
 

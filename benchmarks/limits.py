@@ -1,0 +1,109 @@
+"""Input just inside and just past each stated limit, under caps on time and memory: `python -m benchmarks.limits`."""
+
+import argparse
+import io
+import json
+import resource
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.common import KG_BART, measured, seconds
+from benchmarks.generated import sentence
+from benchmarks.load import Server
+from kg_bart_agent.knowledge.filter import LONGEST_MESSAGE
+from kg_bart_agent.knowledge.markup import LARGEST_UNPACKED
+from kg_bart_agent.knowledge.readers import LARGEST_FILE
+from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.serve.app import LARGEST_CHAT, LARGEST_UPLOAD
+
+CAPS = {resource.RLIMIT_DATA: 8_000_000_000, resource.RLIMIT_CPU: 600}  # of each process: bytes and seconds
+PROSE = "".join(f"The {sentence(20)}.\n\n" for _ in range(1000))
+# Each file is its opening, and then its part over and over.
+SHAPES = {
+    "prose.txt": ("", PROSE),
+    "one word.txt": ("", "x"),
+    "one sentence.txt": ("", "cat dog "),
+    "prose.md": ("", f"# Part\n\n{PROSE}"),
+    "one paragraph.md": ("", PROSE.replace("\n\n", " *so* [a](b)\n")),
+    "brackets.md": ("", "[a *b ("),
+    "prose.html": ("", PROSE.replace("\n\n", "<p>")),
+    "nested.html": ("", "<div>The cat sat."),
+    "rows.csv": ("title,text\n", "".join(f"Cat,{line}\n" for line in PROSE.split("\n\n")[:-1])),
+    "rows.jsonl": ("", "".join(json.dumps({"text": line}) + "\n" for line in PROSE.split("\n\n")[:-1])),
+}
+
+
+def repeated(name: str, size: int) -> bytes:
+    opening, part = SHAPES[name]
+    return (opening + part * max(1, (size - len(opening)) // len(part))).encode()
+
+
+def index(name: str, data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(data)
+        command = [*KG_BART, "index", f"{folder}/base.db", f"{folder}/{name}"]
+        try:
+            outcome = "{:.1f} s, {:.0f} MB".format(*measured(*command))
+        except subprocess.CalledProcessError as error:
+            spent = seconds(partial(subprocess.run, command, capture_output=True))
+            outcome = f"refused in {spent:.1f} s:{error.stderr.rpartition(name)[2].rstrip()[-150:]}"
+    print(f"{name}, {len(data) / 1e6:.1f} MB: {outcome}", flush=True)
+
+
+def shapes() -> None:
+    for name in SHAPES:
+        for size in (500_000, 5_000_000):
+            index(name, repeated(name, size))
+
+
+def largest() -> None:
+    index("prose.txt", repeated("prose.txt", LARGEST_FILE))
+    index("prose.txt", b"x" * (LARGEST_FILE + 1))
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", b" " * (LARGEST_UNPACKED + 1))
+    index("packed.docx", packed.getvalue())
+
+
+def requests() -> None:
+    def attempt(what: str, call: Callable[[], object]) -> None:
+        def answer() -> None:
+            try:
+                call()
+                print(f"{what}: answered", end="")
+            except (RuntimeError, ConnectionError) as error:
+                print(f"{what}: {str(error)[:110]}", end="")
+
+        print(f", {seconds(answer):.2f} s", flush=True)
+
+    def chat(count: int, text: str) -> None:
+        messages = [{"role": ("user", "assistant")[(count - 1 - n) % 2], "content": text} for n in range(count)]
+        server.call("POST", "chat/completions", json.dumps({"messages": messages}))
+
+    with tempfile.TemporaryDirectory() as folder, Server(KnowledgeBase(f"{folder}/kb.db", create=True).path) as server:
+        for size in (LARGEST_UPLOAD, LARGEST_UPLOAD + len(PROSE)):
+            data = repeated("prose.txt", size).decode()
+            attempt(f"upload of {len(data):,} bytes", partial(server.call, "PUT", "documents/prose.txt", data))
+        for part in (PROSE.replace("\n", " "), "x", "what? ", "it's ", "hi, "):
+            attempt(f"message of {part[:8]!r}", partial(chat, 1, (part * LONGEST_MESSAGE)[:LONGEST_MESSAGE]))
+        line = PROSE.replace("\n", " ")
+        for count, length in ((1, LONGEST_MESSAGE + 1), (1000, 950), (1001, 9), (200, LARGEST_CHAT // 200)):
+            attempt(f"{count} messages of {length} characters", partial(chat, count, line[:length]))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (shapes, largest, requests)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=list(parts))
+    only = parser.parse_args().only
+    for kind, cap in CAPS.items():
+        resource.setrlimit(kind, (cap, cap))
+    for part in [parts[only]] if only else parts.values():
+        part()
+
+
+if __name__ == "__main__":
+    main()
