@@ -16,7 +16,7 @@ from benchmarks.generated import sentence
 from benchmarks.load import Server
 from kg_bart_agent.knowledge.filter import LONGEST_MESSAGE
 from kg_bart_agent.knowledge.markup import LARGEST_UNPACKED
-from kg_bart_agent.knowledge.readers import LARGEST_FILE
+from kg_bart_agent.knowledge.readers import LARGEST_FILE, LARGEST_MARKUP
 from kg_bart_agent.knowledge.store import KnowledgeBase
 from kg_bart_agent.serve.app import LARGEST_CHAT, LARGEST_UPLOAD
 
@@ -61,8 +61,10 @@ def shapes() -> None:
 
 
 def largest() -> None:
-    index("prose.txt", repeated("prose.txt", LARGEST_FILE))
-    index("prose.txt", b"x" * (LARGEST_FILE + 1))
+    for name in ("prose.txt", "prose.html", "brackets.md"):
+        limit = LARGEST_MARKUP.get(Path(name).suffix, LARGEST_FILE)
+        index(name, repeated(name, limit))
+        index(name, b"x" * (limit + 1))
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", b" " * (LARGEST_UNPACKED + 1))
     index("packed.docx", packed.getvalue())

@@ -1,6 +1,5 @@
 """The ParlAI agent: messages in, metrics out, and no tensor maths."""
 
-import gc
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -70,8 +69,6 @@ class KgBartAgent(TorchGeneratorAgent):
         opt = Opt({**vars(defaults), **given, **given.get("override", {})})
         opt["init_model"] = modelzoo_path(opt.get("datapath"), given.get("init_model"))
         self.run = Run(opt)
-        if self.run.ended:
-            gc.collect()  # the agent that trained refers to itself, and still holds its optimiser
         path, resuming = self.run.source()
         saved = Checkpoint.read(path) if path else None
         architecture = options.resolve(opt, saved, resuming=resuming)
@@ -140,6 +137,11 @@ class KgBartAgent(TorchGeneratorAgent):
             core._pipeline = Pipeline(engine, opt["knowledge_top_k"], core.decoding)
         return core._pipeline
 
+    def _drop_pipeline(self) -> None:
+        if self._pipeline is not None:
+            self._pipeline.engine.close()
+            self._pipeline = None
+
     # Messages in
 
     def _retrieves(self, obs: Message) -> bool:
@@ -198,9 +200,7 @@ class KgBartAgent(TorchGeneratorAgent):
     def train_step(self, batch: Batch) -> None:
         if self.core is not self:
             raise KgBartError("A copy of the agent cannot train. Train the agent that it came from.")
-        if self._pipeline is not None:
-            self._pipeline.engine.close()
-            self._pipeline = None
+        self._drop_pipeline()
         if self.optimization is None:
             objective = getattr(self.model, "module", self.model)
             objective.precision = self._precision(training=True)
@@ -208,7 +208,7 @@ class KgBartAgent(TorchGeneratorAgent):
             self.scheduler = self.optimization.schedule
         if not self.network.training:
             self.model.train()
-        self.run.stepped()
+        self.run.stepped(self)
         if losses := self.optimization.step(batch):
             selection, gold_ranks, replies = losses.details()
             self._record(metrics.reply_metrics(replies, batch.examples) | metrics.recall_metrics(gold_ranks))
@@ -245,7 +245,7 @@ class KgBartAgent(TorchGeneratorAgent):
         """Take the weights of a model with the same architecture. Nothing is unpickled."""
         network = self.core.network
         network.load_state_dict(network.state_dict() | Checkpoint.read(path).weights)
-        self.core._pipeline = None
+        self.core._drop_pipeline()
         return {}
 
     # Evaluation and chat

@@ -86,7 +86,7 @@ def test_multiprocessing_trains_resumes_under_slurm_and_evaluates(bart, tmp_path
     (tmp_path / "scontrol").write_text("#!/bin/sh\necho 127.0.0.1\n")
     (tmp_path / "scontrol").chmod(0o755)
     slurm = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_NODELIST": "a", "SLURM_LOCALID": "0"}
-    command = [*PARLAI, "distributed_train", *training, "-tstep", "6", "--port", str(find_free_port())]
+    command = [*PARLAI, "distributed_train", *training, "-tstep", "6", "-vstep", "4", "--port", str(find_free_port())]
     with ThreadPoolExecutor() as nodes:
         run = functools.partial(subprocess.run, command, check=True, timeout=300)
         list(nodes.map(lambda rank: run(env=slurm | {"SLURM_PROCID": rank}), "01"))

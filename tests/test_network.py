@@ -21,8 +21,9 @@ from kg_bart_agent.model import engine as engines
 from kg_bart_agent.model import precision, pretrained
 from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
 from kg_bart_agent.model.engine import Engine
+from kg_bart_agent.model.network import KgBart
 from kg_bart_agent.model.packing import Packing
-from kg_bart_agent.model.training import Objective, cross_entropy, forced_memory, with_gold
+from kg_bart_agent.model.training import Objective, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Turn, Utterance
 from tests import tiny
@@ -234,7 +235,7 @@ def test_a_draw_holds_the_gold_and_no_more_than_asked(bart):
 
 def test_any_of_several_gold_passages_is_right():
     scores = torch.tensor([[0.5, 0.3, 0.2]]).log()
-    assert_close(cross_entropy(scores, torch.tensor([[True, False, True]])), -torch.tensor([0.7]).log())
+    assert_close(KgBart.selection_loss(scores, torch.tensor([[True, False, True]])), -torch.tensor([0.7]).log())
 
 
 @pytest.fixture(scope="module")

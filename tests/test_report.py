@@ -138,6 +138,7 @@ def test_text_stays_text_and_turns_need_no_gold(model, tmp_path):
         (["--sweep", "-1"], "from 0 up"),
         (["-t", "no_such_task"], "Check -t"),
         (["--gold-knowledge", "true"], "--gold-knowledge"),
+        (["--dynamic-batching", "full"], "--dynamic-batching"),
         (["--out", __file__], "another --out"),
     ],
 )

@@ -130,7 +130,7 @@ def test_initialising_takes_the_architecture_but_not_the_optimiser(trained, tmp_
     model = tmp_path / "model"
     valid, _ = tiny.train(None, model, "--init-model", trained, "-tstep", 3, "-vstep", 2, "-lr", 1e-6)
     saved = Checkpoint.read(tmp_path / "model.checkpoint")
-    assert (saved.optimizer["0/step"], saved.options["learningrate"]) == (2, 1e-6)
+    assert (saved.optimizer["0/step"], saved.options["learningrate"]) == (3, 1e-6)
     assert saved.architecture.lora_rank == 0
     assert valid["f1"] > 0.9
 
@@ -149,6 +149,58 @@ def test_a_short_run_goes_on_from_its_last_step(bart, tmp_path):
         tiny.train(bart, tmp_path / "model", "-tstep", steps, "--skip-generation", "true")
         assert Checkpoint.read(tmp_path / "model.checkpoint").optimizer["0/step"] == steps
         assert Checkpoint.read(tmp_path / "model").progress["updates"] == steps
+
+
+@pytest.mark.parametrize("metric", ["ppl", "token_acc"])
+def test_the_steps_after_the_last_validation_are_not_dropped(bart, tmp_path, metric):
+    options = ["-vstep", 6, "-eps", 3, "-vmt", metric, "--warmup-updates", 0, "--skip-generation", "true"]
+    for steps in (11, 40):  # the second run raises one of two limits, and validates at other steps
+        valid, _ = tiny.train(bart, tmp_path / "model", "-tstep", steps, *options, "-lr", 1e-2, "--lora-rank", 0)
+        assert Checkpoint.read(tmp_path / "model.checkpoint").progress["updates"] == steps
+    progress = Checkpoint.read(tmp_path / "model").progress
+    assert progress["scores"][metric] == pytest.approx(float(valid[metric]))
+    assert progress["updates"] == 40 or metric != "ppl"
+
+
+def test_a_higher_accuracy_is_better(bart, tmp_path):
+    agent = new_agent(bart, "-vmt", "accuracy")
+    for accuracy in (0.2, 0.6, 0.4):
+        agent.receive_metrics({"accuracy": accuracy, "loss": 1.0})
+    assert agent.run.best == 0.6
+
+
+def test_a_deleted_model_is_trained_from_the_start(bart, tmp_path):
+    for _ in range(2):
+        tiny.train(bart, tmp_path / "model", "-tstep", 4, "--skip-generation", "true")
+        assert Checkpoint.read(tmp_path / "model").progress["updates"] == 4
+        (tmp_path / "model").unlink()
+        (tmp_path / "model.checkpoint").unlink()
+
+
+def test_loaded_weights_train_after_an_evaluation(bart, tmp_path):
+    agent = new_agent(bart)
+    agent.save(str(tmp_path / "model"))
+    tiny.ask(agent, text="what", knowledge=TURN["knowledge"])
+    agent.load(str(tmp_path / "model"))
+    tiny.ask(agent, **TURN)
+    assert agent.network.bart.encoder.layers[0].qkv.up.grad.any()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--bart-model", "facebook/bart-large"], "Leave --bart-model out"),
+        (["--recipe", "paper"], "has --recipe fast"),
+    ],
+)
+def test_an_option_that_would_mislabel_the_first_model_is_refused(trained, tmp_path, options, cause):
+    with pytest.raises(KgBartError, match=cause):
+        tiny.train(None, tmp_path / "model", "--init-model", trained, *options)
+
+
+def test_an_embedder_needs_flow_features(bart):
+    with pytest.raises(KgBartError, match="--flow-features true"):
+        new_agent(bart, "--recipe", "paper", "--embedder", "some/model")
 
 
 def test_kills_at_random_moments_lose_nothing(bart, tmp_path):
@@ -182,7 +234,7 @@ def test_kills_at_random_moments_lose_nothing(bart, tmp_path):
             assert score <= best
             best = score
     subprocess.run([*command, str(updates + 4)], check=True, capture_output=True)
-    assert Checkpoint.read(saved).progress["updates"] in (updates + 3, updates + 4)
+    assert Checkpoint.read(saved).progress["updates"] == updates + 4
     assert stats(saved)["train_reports"][-1]["lr"] > 1e-3 * updates / 5000
     assert stats(saved)["total_epochs"] == pytest.approx(8 * stats(saved)["train_steps"] / 440, rel=0.01)
     assert float(tiny.evaluate(model, "--no-cuda", task="wizard_of_wikipedia")["ppl"]) <= best * 1.001

@@ -9,6 +9,7 @@ from kg_bart_agent.knowledge.outline import Outline, Section
 from kg_bart_agent.knowledge.plain import add_text
 
 LARGEST_FILE = 200_000_000  # bytes
+LARGEST_MARKUP = {".md": 20_000_000, ".markdown": 20_000_000, ".html": 50_000_000, ".htm": 50_000_000}  # held as trees
 _RECORDS = {
     ".json": records.json_list,
     ".jsonl": records.json_lines,
@@ -25,7 +26,10 @@ def decode(data: bytes, *, html: bool = False) -> str:
 
     declared = EncodingDetector.find_declared_encoding(data, is_html=True) if html else None
     encodings = ["utf-8", declared or "windows-1252"]
-    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup if data else ""
+    decoded = UnicodeDammit(data, user_encodings=encodings)
+    text = decoded.unicode_markup if data else ""
+    if decoded.original_encoding == "windows-1252" and not data.decode(errors="ignore").isascii():
+        raise KgBartError("it mixes UTF-8 with another encoding; save it as UTF-8")
     if text is None or "\0" in text:
         raise KgBartError("it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
     return text
@@ -38,6 +42,8 @@ def read(filename: str, data: bytes, notes: list[str]) -> Iterator[Section]:
         yield from _read(path.suffix.lower(), path.stem.replace("_", " "), data, notes)
     except KgBartError:
         raise
+    except RecursionError as error:
+        raise KgBartError("its tags or brackets are nested about a thousand deep; close them") from error
     except Exception as error:  # each library has its own errors for a broken file
         raise KgBartError(f"it is broken ({type(error).__name__}: {str(error)[:100]})") from error
 
@@ -45,6 +51,8 @@ def read(filename: str, data: bytes, notes: list[str]) -> Iterator[Section]:
 def _read(kind: str, name: str, data: bytes, notes: list[str]) -> Iterator[Section]:
     if kind not in EXTENSIONS:
         raise KgBartError(f"its kind is not one of {' '.join(EXTENSIONS)}")
+    if len(data) > LARGEST_MARKUP.get(kind, len(data)):
+        raise KgBartError(f"it is over {LARGEST_MARKUP[kind] // 10**6} MB; split it")
     if not data.strip():
         return
     if kind in _RECORDS:

@@ -99,11 +99,10 @@ class Engine:
         A shortlist always holds the top k, so there is a ranking for each of `ks`, from one encoding.
         """
         network = self.network
-        flows = network.flow_scores(network.features(turns, self.precision)).cpu()
-        priors = [
-            flow[: len(turn.candidates)] + torch.tensor([passage.score for passage in turn.candidates])
-            for turn, flow in zip(turns, flows, strict=True)
-        ]
+        priors = [torch.tensor([passage.score for passage in turn.candidates]) for turn in turns]
+        if network.flow is not None:
+            flows = network.flow.scores(network.flow.features(turns, self.precision)).cpu()
+            priors = [flow[: len(prior)] + prior for prior, flow in zip(priors, flows, strict=True)]
         read = [
             [turn.candidates[at] for at in self._shortlist(prior, max(ks))]
             for turn, prior in zip(turns, priors, strict=True)
@@ -115,7 +114,8 @@ class Engine:
             _, contexts = self._read((), self.states, tokens)
         selections: dict[int, list[Selection]] = {k: [] for k in ks}
         for turn, prior, passages, query, context in zip(turns, priors, read, queries, contexts, strict=True):
-            products = (torch.stack([keys[passage] for passage in passages]) * query).sum(1)
+            own = torch.stack([keys[passage] for passage in passages])
+            products = network.scores(query.double(), own.double()).float()  # rounded alike, however many are read
             for k, made in selections.items():
                 some = self._shortlist(prior, k)
                 scores = products[: len(some)].min().repeat(len(prior))  # the unread stay below all the read

@@ -11,10 +11,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
+from kg_bart_agent.model.bert import shared_embedder
+from kg_bart_agent.model.gpu import send
 from kg_bart_agent.values import Embed, Passage, Turn
 from kg_bart_agent.words import share, terms, words
 
+WIDTH = 64
 FEATURES = 41
 _LINES = 4  # of the history, that candidates are compared with in meaning
 SIMILARITIES = 2 * _LINES
@@ -25,6 +31,34 @@ _ASKS = re.compile(r"\b(what|how|when|where|who|why|which|tell me|do you)\b")
 _DEFINES = re.compile(r"\b(is|are) (a|an|the)\b")
 _STANDS_OUT = re.compile(r"\b(most|first|largest|oldest|popular|best)\b")
 _DIGIT = re.compile(r"\d")
+
+
+class Flow(nn.Sequential):
+    """A small network that scores each candidate. With an `embedder`, it also reads their similarities."""
+
+    def __init__(self, embedder: str) -> None:
+        inputs = FEATURES + (SIMILARITIES if embedder else 0)
+        super().__init__(nn.Linear(inputs, WIDTH), nn.GELU(), nn.Linear(WIDTH, 1, bias=False))
+        self.embedder = embedder
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def features(self, turns: Sequence[Turn], precision: str) -> list[np.ndarray]:
+        """For each turn: [candidates, features]."""
+        tables = [flow_features(turn) for turn in turns]
+        if not self.embedder:
+            return tables
+        similarities = similarity_features(turns, shared_embedder(self.embedder, precision, self.device))
+        return [np.hstack(pair) for pair in zip(tables, similarities, strict=True)]
+
+    def scores(self, features: Sequence[np.ndarray]) -> Tensor:
+        """[turns, most candidates], with minus infinity as padding."""
+        sizes = np.array([len(table) for table in features])
+        real = np.arange(sizes.max()) < sizes[:, None]
+        scores = F.pad(self(send(np.concatenate(features), self.device))[:, 0], (1, 0), value=-torch.inf)
+        return scores.gather(0, send(real.cumsum() * real.ravel(), self.device)).view(real.shape)
 
 
 class _Pool:

@@ -10,8 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kg_bart_agent.model.bart import Bart
-from kg_bart_agent.model.bert import shared_embedder
-from kg_bart_agent.model.flow import FEATURES, SIMILARITIES, flow_features, similarity_features
+from kg_bart_agent.model.flow import Flow
 from kg_bart_agent.model.gpu import send
 from kg_bart_agent.model.layers import Linear
 from kg_bart_agent.model.memory import Memory, Past
@@ -20,12 +19,11 @@ from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
 from kg_bart_agent.values import Turn
 
 KEY_WIDTH = 512
-FLOW_WIDTH = 64
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """What is built on BART, and how much it reads. With the additions off, it is the paper's."""
+    """What is built on BART, and how much it reads. A stored model that lacks a field has its default."""
 
     lora_rank: int = 0
     flow_features: bool = False
@@ -74,10 +72,7 @@ class KgBart(nn.Module):
         self.key_projection = nn.Linear(width, KEY_WIDTH)
         if architecture.start_token:  # two unrelated projections would take thousands of steps to find each other
             self.key_projection.weight.data.copy_(nn.init.orthogonal_(self.query_projection.weight, 1.5))
-        self.flow = None
-        if architecture.flow_features:
-            inputs = FEATURES + (SIMILARITIES if architecture.embedder else 0)
-            self.flow = nn.Sequential(nn.Linear(inputs, FLOW_WIDTH), nn.GELU(), nn.Linear(FLOW_WIDTH, 1, bias=False))
+        self.flow = Flow(architecture.embedder) if architecture.flow_features else None
 
     @property
     def device(self) -> torch.device:
@@ -107,7 +102,7 @@ class KgBart(nn.Module):
         embedded = embedded + F.embedding(segments, self.segments)
         return self.bart.encode(embedded, packing, self.selector if selecting else None)
 
-    # 4.2 Knowledge selection. A passage's score is query . key, plus its flow score.
+    # 4.2 Knowledge selection. Where there is a `flow` network, its score is added to query . key.
 
     def queries(self, query_tokens: Tensor) -> Tensor:  # [contexts, width] -> [contexts, KEY_WIDTH]
         return self.query_projection(query_tokens.float())
@@ -115,26 +110,13 @@ class KgBart(nn.Module):
     def keys(self, key_tokens: Tensor) -> Tensor:  # [passages, width] -> [passages, KEY_WIDTH]
         return self.key_projection(key_tokens.float())
 
-    def features(self, turns: Sequence[Turn], precision: str) -> list[np.ndarray]:
-        """For each turn, what the flow network reads: [candidates, features]."""
-        if self.flow is None:
-            return [np.empty((len(turn.candidates), 0)) for turn in turns]
-        tables = [flow_features(turn) for turn in turns]
-        if self.architecture.embedder:
-            similarities = similarity_features(
-                turns, shared_embedder(self.architecture.embedder, precision, self.device)
-            )
-            tables = [np.hstack(pair) for pair in zip(tables, similarities, strict=True)]
-        return tables
+    def scores(self, queries: Tensor, keys: Tensor) -> Tensor:  # [contexts, passages]
+        return queries @ keys.T
 
-    def flow_scores(self, features: Sequence[np.ndarray]) -> Tensor:
-        """[turns, most candidates], with minus infinity as padding. All zero without the addition."""
-        sizes = np.array([len(table) for table in features])
-        real = np.arange(sizes.max()) < sizes[:, None]
-        if self.flow is None:
-            return torch.where(torch.from_numpy(real), 0.0, -torch.inf)
-        scores = F.pad(self.flow(send(np.concatenate(features), self.device))[:, 0], (1, 0), value=-torch.inf)
-        return scores.gather(0, send(real.cumsum() * real.ravel(), self.device)).view(real.shape)
+    @staticmethod
+    def selection_loss(scores: Tensor, gold: Tensor) -> Tensor:
+        """Each row's cross-entropy on the gold passage. Where it marks several, any would be right."""
+        return scores.logsumexp(-1) - scores.masked_fill(~gold, -torch.inf).logsumexp(-1)
 
     # 4.3 Decoder
 

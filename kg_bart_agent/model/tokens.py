@@ -35,7 +35,6 @@ class Vocabulary:
     """BART's tokenizer, and after its last token the query and the key. No text can spell them."""
 
     def __init__(self, tokenizer_json: str, shape: BartShape, start_token: bool) -> None:
-        self.json = tokenizer_json
         self.tokenizer = Tokenizer.from_str(tokenizer_json)
         self.tokenizer.encode_special_tokens = True  # a typed "</s>" is four characters of text
         self.tokenizer.no_truncation()

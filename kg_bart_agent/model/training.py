@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kg_bart_agent.model.flow import Flow
 from kg_bart_agent.model.gpu import Fetch, send
 from kg_bart_agent.model.network import KgBart, Likelihood, Recalled
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage
@@ -42,11 +43,6 @@ def forced_memory(example: Example, size: int) -> list[Passage]:
     gold = example.gold[0]
     article = [p for p in example.turn.candidates if p.title == gold.title and p != gold]
     return [gold, *article][:size]
-
-
-def cross_entropy(scores: Tensor, gold: Tensor) -> Tensor:
-    """The loss of each row when any of its gold columns would be right."""
-    return scores.logsumexp(-1) - scores.masked_fill(~gold, -torch.inf).logsumexp(-1)
 
 
 class Objective(nn.Module):
@@ -93,21 +89,23 @@ class Objective(nn.Module):
         rivals = sorted(scores.keys() - {gold}, key=lambda p: (-scores[p], p.title, p.text))
         return [gold, *rivals][: self.top_k]
 
-    def flow_loss(self, examples: Sequence[Example], features: Sequence[np.ndarray]) -> Tensor:
+    def flow_loss(self, flow: Flow, examples: Sequence[Example], features: Sequence[np.ndarray]) -> Tensor:
         """The flow network costs next to nothing and needs many passes, so it also replays earlier turns."""
         places = [[example.turn.candidates.index(gold) for gold in example.gold] for example in examples]
         new = list(zip(features, places, strict=True))
         batch = new + self.random.sample(self.earlier, min(len(self.earlier), REPLAYED))
         self.earlier += new
-        scores = self.network.flow_scores([table for table, _ in batch])
-        return cross_entropy(scores, _marks([gold for _, gold in batch], scores.size(1), scores.device)).mean()
+        scores = flow.scores([table for table, _ in batch])
+        gold = _marks([places for _, places in batch], scores.size(1), scores.device)
+        return self.network.selection_loss(scores, gold).mean()
 
     def forward(self, examples: Sequence[Example]) -> Losses:
         network = self.network
         examples = [with_gold(example) for example in examples]
-        features = network.features([example.turn for example in examples], self.precision)
-        with torch.no_grad():
-            flow = network.flow_scores(features).log_softmax(-1).tolist()
+        flow = [[0.0] * len(example.turn.candidates) for example in examples]
+        if network.flow is not None:
+            features = network.flow.features([example.turn for example in examples], self.precision)
+            flow = network.flow.scores(features).log_softmax(-1).tolist()
         drawn = [self.draw(example, row) for example, row in zip(examples, flow, strict=True)]
         ranked = network.architecture.ranked_memory
         memories = [[] if ranked else forced_memory(example, self.top_k) for example in examples]
@@ -115,7 +113,7 @@ class Objective(nn.Module):
         column = {passage: at for at, passage in enumerate(dict.fromkeys(chain(*drawn)))}
         recallable = () if network.selector is not None else column if ranked else chain(*memories)
         contexts, states, markers = self._read(examples, recallable, list(column))
-        products = network.queries(markers[: len(examples)]) @ network.keys(markers[len(examples) :]).T
+        products = network.scores(network.queries(markers[: len(examples)]), network.keys(markers[len(examples) :]))
         gold = _marks([[column[p] for p in e.gold if p in column] for e in examples], len(column), network.device)
         scores = contest = products  # the paper pools the negatives of the whole batch
         flow_loss: Tensor | float = 0.0
@@ -128,10 +126,12 @@ class Objective(nn.Module):
             prior = send(table, network.device)
             mine = prior.isfinite()
             spread = (products - (products * mine).sum(1, keepdim=True) / mine.sum(1, keepdim=True)) * mine
-            flow_loss = self.flow_loss(examples, features) + self.key_penalty * spread.square().sum(1).mean()
+            flow_loss = (
+                self.flow_loss(network.flow, examples, features) + self.key_penalty * spread.square().sum(1).mean()
+            )
             scores = products + prior
             contest = products + torch.where(mine, prior.clamp(min=-math.log(self.max_knowledge)), prior)
-        selection = cross_entropy(contest, gold)
+        selection = network.selection_loss(contest, gold)
         gold_ranks = (scores > scores.masked_fill(~gold, -torch.inf).amax(-1, keepdim=True)).sum(-1)
 
         known: list[dict[Passage, float]] = [{} for _ in examples]

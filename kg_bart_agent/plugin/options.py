@@ -4,7 +4,6 @@ An option that a recipe decides defaults to None, and is resolved afterwards, fr
 the command line, the saved model, the recipe.
 """
 
-import math
 import sys
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -81,7 +80,7 @@ _AT_LEAST = {
     "shortlist": 0,
     "key_penalty": 0,
     "max_knowledge": 2,
-    "text_truncate": 2,
+    "text_truncate": 3,
     "label_truncate": 1,
 }
 # ParlAI's options that cannot apply here, each with what to do instead.
@@ -169,19 +168,16 @@ def _script_defaults(partial: Opt) -> dict[str, Any]:
         "save_after_valid": True,
         "save_every_n_secs": 300,
     }
-    # The loop does not validate when it reaches its limit, and it keeps only validated weights. So
-    # the last validation is timed to come just before. A short run keeps its last weights instead.
     limits = (
         (partial["num_epochs"], "epochs", 0.5),
         (partial["max_train_steps"], "steps", 500),
         (partial["max_train_time"], "secs", 900),
     )
-    limit, unit, usual = next((given for given in limits if given[0] > 0), (EPOCHS, "epochs", 0.5))
+    limit, unit, interval = next((given for given in limits if given[0] > 0), (EPOCHS, "epochs", 0.5))
     if unit == "epochs":
         defaults["num_epochs"] = limit
-    if limit > usual and all(partial[f"validation_every_n_{unit}"] <= 0 for _, unit, _ in limits):
-        interval = limit / math.ceil(limit / usual) * (0.85 if unit == "secs" else 0.97)
-        defaults[f"validation_every_n_{unit}"] = int(interval) if unit == "steps" else interval
+    if all(partial[f"validation_every_n_{unit}"] <= 0 for _, unit, _ in limits):
+        defaults[f"validation_every_n_{unit}"] = interval
     return defaults
 
 
@@ -192,12 +188,17 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     if saved is not None:
         inherited = {"recipe": saved.options["recipe"], "bart_model": saved.bart_model}
         inherited |= asdict(saved.architecture) | (saved.options if resuming else {})
-        for name in (*_FIXED, "recipe") if resuming else _FIXED:
+        for name in (*_FIXED, "recipe"):
             if opt[name] not in (None, inherited[name]):
                 raise KgBartError(
                     f"The saved model has {_flag(name)} {inherited[name]}, not {opt[name]}. "
                     "Leave the option out, or train a new model with another -mf."
                 )
+        if (
+            not saved.architecture.lora_rank
+            and Path(opt["bart_model"] or saved.bart_model).name != Path(saved.bart_model).name
+        ):
+            raise KgBartError(f"The saved model holds all of its own {saved.bart_model}. Leave --bart-model out.")
     if opt["truncate"] > 0:
         inherited |= dict.fromkeys(("text_truncate", "label_truncate"), opt["truncate"])
     recipe = opt["recipe"] or inherited.get("recipe", "fast")
@@ -217,6 +218,8 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     for name, least in _AT_LEAST.items():
         if opt[name] < least:
             raise KgBartError(f"{_flag(name)} must be {least} or more, not {opt[name]}.")
+    if opt["embedder"] and not opt["flow_features"]:
+        raise KgBartError("--embedder only adds to the flow features. Leave it out, or set --flow-features true.")
     if not 0 <= (opt["dropout"] or 0) < 1:
         raise KgBartError(f"--dropout must be from 0 to below 1, not {opt['dropout']}.")
     for name, cure in _UNSUPPORTED.items():

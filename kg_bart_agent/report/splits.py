@@ -14,7 +14,13 @@ from kg_bart_agent.agent import KgBartAgent
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.values import Example
 
-_DECIDED = {"gold_knowledge": False, "skip_generation": False, "rank_candidates": False, "use_reply": "label"}
+_DECIDED = {
+    "dynamic_batching": None,
+    "gold_knowledge": False,
+    "skip_generation": False,
+    "rank_candidates": False,
+    "use_reply": "label",
+}
 
 
 @dataclass(frozen=True)
