@@ -25,13 +25,13 @@ def decode(data: bytes, *, html: bool = False) -> str:
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
     declared = EncodingDetector.find_declared_encoding(data, is_html=True) if html else None
-    encodings = ["utf-8", declared or "windows-1252"]
-    decoded = UnicodeDammit(data, user_encodings=encodings)
-    text = decoded.unicode_markup if data else ""
-    if decoded.original_encoding == "windows-1252" and not data.decode(errors="ignore").isascii():
-        raise KgBartError("it mixes UTF-8 with another encoding; save it as UTF-8")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", declared or "windows-1252"])
+    text, found = decoded.unicode_markup if data else "", decoded.original_encoding or "utf"
     if text is None or "\0" in text:
         raise KgBartError("it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
+    plainly_1252 = found == "windows-1252" and data.decode(errors="ignore").isascii()
+    if not (found.startswith("utf") or found == declared or plainly_1252):  # the library's guess would garble it
+        raise KgBartError("it mixes encodings, or has an unknown one; save it as UTF-8")
     return text
 
 
