@@ -6,7 +6,7 @@ export PARLAI_DATAPATH ?= $(CURDIR)/data
 .PHONY: chat test lint install
 
 chat: install
-	$(BIN)/parlai interactive -mf zoo:kg_bart/base/model
+	PYTHONWARNINGS="ignore:pkg_resources" $(BIN)/parlai interactive -mf zoo:kg_bart/base/model
 
 test: install
 	$(BIN)/python -m pytest
@@ -21,5 +21,6 @@ install: .venv/installed
 .venv/installed: setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@test "$(origin PYTHON)" = file -o "`$(BIN)/python -V`" = "`$(PYTHON) -V`" || { echo "Remove .venv first: it has another Python."; exit 1; }
 	$(BIN)/python -m pip install -c constraints.txt -e '.[test,lint]'
 	touch $@

@@ -10,6 +10,7 @@ from typing import Any
 from parlai.core.message import Message
 from parlai.core.opt import Opt
 from parlai.core.teachers import FixedDialogTeacher
+from parlai.utils.misc import warn_once
 
 from kg_bart_agent.errors import KgBartError, report_briefly
 from kg_bart_agent.knowledge.readers import decode
@@ -17,8 +18,13 @@ from kg_bart_agent.knowledge.records import json_lines, named_fields
 from kg_bart_agent.plugin.messages import format_knowledge
 from kg_bart_agent.values import Passage
 
-EXAMPLES = Path(__file__).parent / "examples"
 Episode = list[dict[str, Any]]
+
+
+def example(name: str, option: str) -> Path:
+    """What a teacher reads when it is given nothing. A model does not remember the files that it trained on."""
+    warn_once(f"There is no {option}, so this is the small built-in example, and its scores mean nothing.")
+    return Path(__file__).parent / "examples" / name
 
 
 def read_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

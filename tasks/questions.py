@@ -14,9 +14,9 @@ from kg_bart_agent.knowledge.outline import clean
 from kg_bart_agent.knowledge.store import KnowledgeBase
 from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import (
-    EXAMPLES,
     Episode,
     EpisodeTeacher,
+    example,
     read_records,
     split_of,
     turn_fields,
@@ -69,7 +69,7 @@ class DefaultTeacher(EpisodeTeacher):
         return parser
 
     def load(self, split: str) -> list[Episode]:
-        prefix = self.opt.get("questions") or str(EXAMPLES / "example")
+        prefix = self.opt.get("questions") or str(example("example", "--questions"))
         questions = read_questions(prefix)
         splits = split_of([question.title for question in questions])
         with TemporaryDirectory() as folder:
