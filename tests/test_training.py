@@ -1,12 +1,15 @@
 """`train_model`: recipes, schedules, resuming and faults."""
 
+import gc
 import json
 import math
 import os
+import pickle
 import random
 import subprocess
 import sys
 import time
+import weakref
 
 import pytest
 import torch
@@ -160,6 +163,16 @@ def test_the_steps_after_the_last_validation_are_not_dropped(bart, tmp_path, met
     progress = Checkpoint.read(tmp_path / "model").progress
     assert progress["scores"][metric] == pytest.approx(float(valid[metric]))
     assert progress["updates"] == 40 or metric != "ppl"
+
+
+def test_an_agent_that_has_trained_can_be_freed(bart):
+    agent = new_agent(bart)
+    tiny.ask(agent, **TURN)
+    assert pickle.loads(pickle.dumps(agent.opt))["override"] == json.loads(json.dumps(agent.opt["override"]))
+    network = weakref.ref(agent.network)
+    del agent
+    gc.collect()
+    assert network() is None
 
 
 def test_a_higher_accuracy_is_better(bart, tmp_path):

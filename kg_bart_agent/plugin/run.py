@@ -8,8 +8,9 @@ stops without validating, and would drop its last steps, so the second time begi
 import gc
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,15 @@ from kg_bart_agent.plugin.options import is_training_script
 _LIMITS = ("num_epochs", "max_train_steps", "max_train_time")
 _TRAINED = "kg_bart_trained"
 _FORCED_MODES = {"accuracy": "max", "f1": "max", "loss": "min", "ppl": "min"}  # by the loop, after it builds the agent
-_training: dict[str, tuple["Run", TorchAgent]] = {}  # by model file
+
+
+class _Handover(str):
+    """Carries the first agent to the second among the options. A copy of it, deep or pickled, is plain text."""
+
+    finish: Callable[[], None]
+
+    def __reduce_ex__(self, protocol: object) -> tuple[type[str], tuple[str]]:
+        return str, ("true",)
 
 
 class Run:
@@ -36,7 +45,8 @@ class Run:
         self.model_file = opt.get("model_file") or ""
         # The one object that the loop hands to both agents uncopied.
         self.override = opt.get("override", {})
-        self.ended = bool(self.override.pop(_TRAINED, False))
+        handover = self.override.pop(_TRAINED, None)
+        self.ended = handover is not None
         opt.pop(_TRAINED, None)
         self.training = is_training_script(opt) and not self.ended
         self.checkpoint = f"{self.model_file}.checkpoint"
@@ -45,8 +55,9 @@ class Run:
         self.beats_best = False
         self.checkpointed: dict[str, Any] = {}  # the progress that the checkpoint was last written at
         self.unvalidated = False
-        if self.ended:
-            Run._finish(*_training.pop(self.model_file))
+        if isinstance(handover, _Handover):
+            handover.finish()
+            del handover.finish
             gc.collect()  # the agent that trained refers to itself, and still holds its optimiser
 
     def _finish(self, agent: TorchAgent) -> None:
@@ -114,7 +125,8 @@ class Run:
 
     def stepped(self, agent: TorchAgent) -> None:
         if self.training and _TRAINED not in self.override:
-            self.override[_TRAINED], _training[self.model_file] = True, (self, agent)
+            self.override[_TRAINED] = handover = _Handover("true")
+            handover.finish = partial(self._finish, agent)
             self.marker.unlink(missing_ok=True)
         self.beats_best, self.unvalidated = False, True
 
