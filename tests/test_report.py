@@ -14,6 +14,7 @@ from kg_bart_agent.cli import main
 from kg_bart_agent.model import engine
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.network import KgBart
+from kg_bart_agent.model.pretrained import fetch
 from kg_bart_agent.plugin.metrics import turn_hash
 from kg_bart_agent.report import published
 from kg_bart_agent.report.intervals import Resampler, estimate
@@ -161,7 +162,16 @@ def test_an_interval_has_the_textbook_width():
     assert found["high"] - found["low"] == pytest.approx(2 * 1.96 * 0.025, rel=0.1)
 
 
-def test_the_judges_prefer_a_supported_and_natural_reply():
+@pytest.fixture(scope="module")
+def downloadable():
+    for name in (*Groundedness.models, *Usr.models):
+        try:
+            fetch(name, "config.json")
+        except OSError:
+            pytest.skip(f"{name} cannot be downloaded")
+
+
+def test_the_judges_prefer_a_supported_and_natural_reply(downloadable):
     replies = [
         "Cats sleep about fifteen hours a day.",
         "Cats never sleep at all.",
@@ -177,7 +187,7 @@ def test_the_judges_prefer_a_supported_and_natural_reply():
     assert scores["usr_natural"][0] > scores["usr_natural"][2] + 1
 
 
-def test_scores_join_the_report_on_request(model, tmp_path):
+def test_scores_join_the_report_on_request(model, downloadable, tmp_path):
     numbers, page = report(tmp_path, "-mf", model, "-t", SEEN, "--sweep", 5, "--scores", "groundedness")
     assert 0 < numbers["splits"][0]["models"][str(model)]["scores"]["groundedness"]["value"] < 1
     assert numbers["judges"][0] in page.text
