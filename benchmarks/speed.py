@@ -257,7 +257,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()} on this device")
     logging.disable()
     torch.manual_seed(0)
-    # The plain attention would otherwise spend most of its time having cuDNN compile each new shape.
+    # The plain attention, like ours, is spared cuDNN's plan for each new shape.
     torch.backends.cuda.enable_cudnn_sdp(False)
     print(common.hardware())
     with tempfile.TemporaryDirectory() as folder:

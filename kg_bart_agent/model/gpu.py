@@ -32,7 +32,7 @@ class Fetch:
 
 
 class Recorder:
-    """Records a function as a CUDA graph. Python takes five times as long to launch a decoding step as it runs."""
+    """Records a function as a CUDA graph: a decoding step is hundreds of small kernels, each launched from Python."""
 
     def __init__(self) -> None:
         self._last: tuple[torch.cuda.Stream, torch.cuda.CUDAGraph] | None = None

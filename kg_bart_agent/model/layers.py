@@ -85,7 +85,7 @@ class Layer(nn.Module):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
         rate = self.shape.attention_dropout if self.training else 0.0
-        if q.is_cuda:  # cuDNN's kernel, the default, is compiled anew for every shape
+        if q.is_cuda:  # not cuDNN's kernel, which builds a plan for each new shape
             with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
                 read = F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), rate)
         elif q.dtype == torch.bfloat16:  # where the fused kernel takes three times as long
@@ -102,7 +102,7 @@ class Layer(nn.Module):
         update = self.drop(update, self.shape.dropout)
         if not (update.is_cuda and update.dtype == torch.bfloat16):
             return norm(x + update)
-        # Autocast would widen the sum to fp32, and moving that about is an eighth of a GPU's time.
+        # Autocast would widen the sum to fp32, which doubles the bytes that these steps move.
         with torch.autocast("cuda", enabled=False):
             affine = norm.weight.bfloat16(), norm.bias.bfloat16()
             return F.layer_norm(x.bfloat16() + update, norm.normalized_shape, *affine, norm.eps)

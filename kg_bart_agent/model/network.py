@@ -70,7 +70,7 @@ class KgBart(nn.Module):
         self.segments = nn.Parameter(torch.zeros(3, width))
         self.query_projection = nn.Linear(width, KEY_WIDTH)
         self.key_projection = nn.Linear(width, KEY_WIDTH)
-        if architecture.start_token:  # two unrelated projections would take thousands of steps to find each other
+        if architecture.start_token:  # equal projections score by likeness from the first step, and learn far sooner
             self.key_projection.weight.data.copy_(nn.init.orthogonal_(self.query_projection.weight, 1.5))
         self.flow = Flow(architecture.embedder) if architecture.flow_features else None
 

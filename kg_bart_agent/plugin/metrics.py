@@ -37,6 +37,11 @@ def gold_rank(ranking: Sequence[Passage], example: Example) -> float | None:
     return next(ranks, math.inf) if example.gold else None
 
 
+def selected_f1(ranking: Sequence[Passage], example: Example) -> F1Metric:
+    gold = [passage.text for passage in example.gold]
+    return F1Metric.compute(ranking[0].text, gold) if gold else F1Metric(0, 0)
+
+
 def recall_metrics(ranks: Sequence[float | None]) -> Metrics:
     return {
         name: [_UNSCORED if rank is None else AverageMetric(int(rank < k)) for rank in ranks]
@@ -52,8 +57,7 @@ def selection_metrics(rankings: Sequence[Sequence[Passage]], examples: Sequence[
         mass = sum(math.exp(passage.score) for passage in found)
         metrics["know_loss"].append(AverageMetric(-math.log(mass + 1e-300)) if found else _UNSCORED)
         metrics["know_missing"].append(AverageMetric(int(not found)) if example.gold else _UNSCORED)
-        gold = [passage.text for passage in example.gold]
-        metrics["know_sel_f1"].append(F1Metric.compute(ranking[0].text, gold) if gold else F1Metric(0, 0))
+        metrics["know_sel_f1"].append(selected_f1(ranking, example))
     return recall_metrics(list(map(gold_rank, rankings, examples))) | metrics
 
 

@@ -205,7 +205,7 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     defaults = {"recipe": recipe, "copy_bonus": COPY_BONUS[recipe], **RECIPES[recipe]}
     if recipe == "fast" and 0 in (opt["lora_rank"], inherited.get("lora_rank")):
         defaults["learningrate"] = FULL_RATE
-    if opt["flow_features"] is False:  # query . key then selects alone, and cannot learn to without it
+    if opt["flow_features"] is False:  # query . key then selects alone, and learns far less without it
         defaults["start_token"] = True
     if opt["flow_features"] is False or Path(opt["bart_model"] or defaults["bart_model"]).is_dir():
         defaults["embedder"] = ""  # someone who brings a folder may have no way to download

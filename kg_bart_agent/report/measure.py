@@ -33,8 +33,7 @@ class Outcome:
         rank = metrics.gold_rank(self.ranking, self.case.example)
         if rank is not None:
             self.scores = {name: (rank < k, 1) for name, k in metrics.RECALLS.items()}
-            gold = [passage.text for passage in self.case.example.gold]
-            self.scores["know_sel_f1"] = (F1Metric.compute(self.ranking[0].text, gold).value(), 1)
+            self.scores["know_sel_f1"] = (metrics.selected_f1(self.ranking, self.case.example).value(), 1)
 
     def score_reply(self, text: str, setting: int | str | None = None) -> None:
         if self.case.labels:
