@@ -43,6 +43,8 @@ def gradients(bart, batches):
 
 def worker(rank, bart, folder):
     without_cuda.stand_in()
+    # Here, and not in the test's own process: another number of threads would round the sums differently.
+    torch.save(gradients(bart, BATCHES), folder / f"alone{rank}")
     dist.init_process_group("nccl", init_method=f"file://{folder}/group", rank=rank, world_size=2)
     torch.save(gradients(bart, BATCHES[rank : rank + 1]), folder / f"gradients{rank}")
 
@@ -65,9 +67,9 @@ def folder(bart, tmp_path_factory):
     return made
 
 
-def test_gradients_equal_those_of_both_batches_in_one_process(bart, folder):
+def test_gradients_equal_those_of_both_batches_in_one_process(folder):
     for rank in range(2):
-        torch.testing.assert_close(torch.load(folder / f"gradients{rank}"), gradients(bart, BATCHES))
+        torch.testing.assert_close(torch.load(folder / f"gradients{rank}"), torch.load(folder / f"alone{rank}"))
 
 
 def test_workers_on_different_turns_keep_equal_weights(folder):
