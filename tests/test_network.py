@@ -2,10 +2,12 @@
 
 import random
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pytest
 import torch
+from cachetools import LRUCache
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -20,6 +22,7 @@ from kg_bart_agent import KgBartError
 from kg_bart_agent.model import engine as engines
 from kg_bart_agent.model import precision, pretrained
 from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
+from kg_bart_agent.model.cache import Cache
 from kg_bart_agent.model.engine import Engine
 from kg_bart_agent.model.network import KgBart
 from kg_bart_agent.model.packing import Packing
@@ -155,7 +158,27 @@ def test_neither_batch_size_nor_cache_changes_a_result(lively_bart, monkeypatch)
     monkeypatch.setattr(engines, "CACHED_STATES", 130)
     cramped = Pipeline(Engine(network, "fp32"))
     assert answers(cramped, 4) == cold
-    assert len(cramped.engine.keys) == 3
+    assert len(cramped.engine.keys.places) == 3
+
+
+@given(st.lists(st.tuples(st.booleans(), st.dictionaries(st.integers(0, 7), st.integers(1, 5), max_size=4))))
+def test_a_cache_gives_back_what_a_plain_one_would(steps):
+    ours, plain, reads = Cache(9), LRUCache(9, getsizeof=len), []
+    for step, (writing, sizes) in enumerate(steps):
+        if writing:
+            entries = {
+                name: torch.arange(2.0 * size).view(-1, 2) + 10 * name + 100 * step for name, size in sizes.items()
+            }
+            ours.write(entries)
+            for name in entries:
+                plain.pop(name, None)
+            plain.update(
+                pair for pair, end in zip(entries.items(), accumulate(sizes.values()), strict=True) if end <= 9
+            )
+        else:
+            reads.append((ours.read(sizes), {name: plain[name] for name in sizes if name in plain}))
+    for found, expected in reads:  # only now, so that a later write would show in an earlier read
+        assert_close(found, expected)
 
 
 def test_each_distinct_passage_is_encoded_once(lively_bart, monkeypatch):
@@ -175,7 +198,7 @@ def test_a_shortlist_ranks_the_unread_below_the_read(lively_bart):
     engine = Engine(network, shortlist=3)
     ranking = Pipeline(engine, 0).plan([turn]).rankings[0]
     assert set(ranking) == set(turn.candidates)
-    assert set(ranking[:3]) == set(engine.keys) != set(ranking)
+    assert set(ranking[:3]) == set(engine.keys.places) != set(ranking)
 
 
 @pytest.mark.parametrize(("name", "error"), [("fp32", 1e-5), ("bf16", 0.02), ("int8", 0.04)])

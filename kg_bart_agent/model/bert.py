@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from cachetools import LRUCache
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model import pretrained
+from kg_bart_agent.model.cache import Cache
 from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear
 from kg_bart_agent.model.packing import Encoded, Packing, chunks
 from kg_bart_agent.model.tokens import encodable
@@ -100,21 +100,20 @@ class Reranker(Bert):
 class Embedder(Bert):
     def __init__(self, name: str, precision: str = "auto", device: torch.device | None = None) -> None:
         super().__init__(name, 64, precision, device)
-        self.cache: LRUCache[str, np.ndarray] = LRUCache(CACHED_VECTORS)
+        self.cache: Cache[str] = Cache(CACHED_VECTORS)
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """Each text's mean token state, as a unit vector."""
-        found = {text: self.cache[text] for text in texts if text in self.cache}
+        found = self.cache.read(texts)
         missing = sorted({text for text in texts if text not in found}, key=lambda text: (len(text), text))
         vectors = (
             vector
             for chunk in self.encode([(text,) for text in missing])
-            for vector in F.normalize(torch.stack([states.float().mean(0) for states in chunk.states])).cpu().numpy()
+            for vector in F.normalize(torch.stack([states.float().mean(0) for states in chunk.states])).cpu().split(1)
         )
-        for text, vector in zip(missing, vectors, strict=True):
-            found[text] = self.cache[text] = vector.copy()
-        return found
+        self.cache.write(new := dict(zip(missing, vectors, strict=True)))
+        return {text: vector.numpy()[0] for text, vector in (found | new).items()}
 
 
 @lru_cache(maxsize=2)

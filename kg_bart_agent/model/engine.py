@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import torch
-from cachetools import LRUCache
 from torch import Tensor
 
 from kg_bart_agent.model import precision as precisions
+from kg_bart_agent.model.cache import Cache
 from kg_bart_agent.model.choices import COMMON, Choices, FewerChoices
 from kg_bart_agent.model.drafts import Habits
 from kg_bart_agent.model.gpu import Recorder
@@ -59,8 +59,8 @@ class Engine:
         self.recorder, self.every_token = Recorder(), Choices(output)
         few = decoding == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
         self.likely_tokens = FewerChoices(output, decoding) if few else self.every_token
-        self.keys: LRUCache[Passage, Tensor] = LRUCache(CACHED_KEYS)
-        self.states: LRUCache[Passage, Tensor] = LRUCache(CACHED_STATES, getsizeof=len)
+        self.keys: Cache[Passage] = Cache(CACHED_KEYS)
+        self.states: Cache[Passage] = Cache(CACHED_STATES)
 
     def close(self) -> None:
         """Give the network back to training."""
@@ -70,25 +70,25 @@ class Engine:
     def _read(
         self,
         passages: Iterable[Passage],
-        cache: LRUCache[Passage, Tensor],
+        cache: Cache[Passage],
         contexts: Sequence[Tokens] = (),
     ) -> tuple[dict[Passage, Tensor], list[Tensor]]:
         """Each passage's entry in one of the caches, and the contexts' states, in one pass."""
         wanted = dict.fromkeys(passages)
-        found = {passage: cache[passage] for passage in wanted if passage in cache}
+        found = cache.read(wanted)
         missing = [passage for passage in wanted if passage not in found]
         network, unread, rest = self.network, iter(missing), []
         selecting, shared = cache is self.keys, network.selector is None
         for group in chunks([*network.vocabulary.passages(missing), *contexts], network.device):
             encoded = network.encode(group, selecting=selecting)
             some = list(islice(unread, len(group)))
-            keys = network.keys(encoded.markers).cpu()
-            for passage, states, key in zip(some, encoded.states, keys, strict=False):
-                if shared or selecting:
-                    self.keys[passage] = key.clone()
-                if shared or not selecting:
-                    self.states[passage] = states.clone()
-                found[passage] = cache[passage]
+            keys = dict(zip(some, network.keys(encoded.markers[: len(some)]).cpu().split(1), strict=False))
+            states = dict(zip(some, encoded.states, strict=False))
+            if shared or selecting:
+                self.keys.write(keys)
+            if shared or not selecting:
+                self.states.write(states)
+            found |= keys if selecting else states
             rest += encoded.states[len(some) :]
         return found, rest
 
@@ -114,7 +114,7 @@ class Engine:
             _, contexts = self._read((), self.states, tokens)
         selections: dict[int, list[Selection]] = {k: [] for k in ks}
         for turn, prior, passages, query, context in zip(turns, priors, read, queries, contexts, strict=True):
-            own = torch.stack([keys[passage] for passage in passages])
+            own = torch.cat([keys[passage] for passage in passages])
             products = network.scores(query.double(), own.double()).float()  # rounded alike, however many are read
             for k, made in selections.items():
                 some = self._shortlist(prior, k)
