@@ -13,7 +13,7 @@ from typing import Any
 import ctranslate2
 import torch
 from ctranslate2.converters import TransformersConverter
-from ctranslate2.specs import TransformerEncoderModelSpec
+from ctranslate2.specs import TransformerEncoderModelSpec, TransformerSpec
 
 from benchmarks.common import ROUNDS, seconds
 
@@ -30,10 +30,20 @@ class EncoderConverter(TransformersConverter):
         return spec
 
 
+class EndingConverter(TransformersConverter):
+    """A BART that ends its reply as soon as it may, so that a forced opening sets each reply's length."""
+
+    def _load(self) -> TransformerSpec:
+        whole = super()._load()
+        tokens = whole._vocabularies["target"][0]
+        whole.decoder.projection.bias = 1000.0 * (torch.arange(len(tokens)) == tokens.index("</s>"))
+        return whole
+
+
 class Ct2:
     def __init__(self, bart_model: str) -> None:
         self.folder = tempfile.TemporaryDirectory()
-        TransformersConverter(bart_model).convert(f"{self.folder.name}/whole", quantization="int8")
+        EndingConverter(bart_model).convert(f"{self.folder.name}/whole", quantization="int8")
         EncoderConverter(bart_model).convert(f"{self.folder.name}/encoder", quantization="int8")
 
     def encode(self, turns: Iterable[Sequence[int]]) -> float:
@@ -64,12 +74,13 @@ def _encode(folder: Path, batches: Sequence[Sequence[int]]) -> float:
 
 
 def _translate(folder: Path, batches: Batches, beams: int) -> float:
-    """A batch shares one length limit, so it decodes its replies' mean length."""
+    """A forced token costs it the same step as a chosen one. With no length penalty, it stops at the first ending."""
     translator = _load(ctranslate2.Translator, folder / "whole")
 
     def translate(batch: tuple[Sequence[int], Sequence[int]]) -> None:
-        length = round(sum(batch[1]) / len(batch[1]))
-        options = {"beam_size": beams, "min_decoding_length": length, "max_decoding_length": length}
-        translator.translate_batch([["Ġthe"] * size for size in batch[0]], no_repeat_ngram_size=3, **options)
+        sources, openings = [["Ġthe"] * size for size in batch[0]], [["Ġthe"] * (size - 1) for size in batch[1]]
+        options = {"beam_size": beams, "length_penalty": 0, "min_decoding_length": 0, "no_repeat_ngram_size": 3}
+        if [found.hypotheses[0] for found in translator.translate_batch(sources, openings, **options)] != openings:
+            raise RuntimeError("CTranslate2 did not write replies of our lengths.")
 
     return _fastest(translate, batches)

@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import torch
@@ -166,8 +166,11 @@ class Benchmark:
                     work.append(([row["memory"] for row in some], [lengths[reply.text] for reply in replies]))
                 rounds.append(times)
             ours = sum(map(min, *rounds))
-            theirs = self.ct2.decode(work, beams)
-            show(f"decoding, beam {beams}, batch {batch}, per reply", ours / count, CTranslate2=theirs / count)
+            peers = {"CTranslate2": self.ct2.decode(work, beams) / count}
+            if batch > 1:
+                even = [(memories, [round(mean(sizes))] * batch) for memories, sizes in work]
+                peers["CTranslate2 if all replies had the mean length"] = self.ct2.decode(even, beams) / count
+            show(f"decoding, beam {beams}, batch {batch}, per reply", ours / count, **peers)
 
     def _example(self, *options: object, slow: bool = True) -> float:
         """Seconds for each example in `train_model`'s loop, the teacher included."""
