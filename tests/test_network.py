@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 
 import numpy as np
 import pytest
@@ -199,6 +199,17 @@ def test_a_shortlist_ranks_the_unread_below_the_read(lively_bart):
     ranking = Pipeline(engine, 0).plan([turn]).rankings[0]
     assert set(ranking) == set(turn.candidates)
     assert set(ranking[:3]) == set(engine.keys.places) != set(ranking)
+
+
+@torch.inference_mode()
+def test_leaving_faint_passages_unread_changes_no_loss(lively_bart):
+    network, turn = tiny.network(lively_bart, **FAST), tiny.examples(1)[0].turn
+    scores = chain([90.0, 89.0, 65.0], repeat(40.0))
+    turn = replace(turn, pool=tuple(map(Passage.scored, turn.pool, scores)))
+    quick, plain = (Pipeline(Engine(network, "fp32", shortlist)).plan([turn]) for shortlist in (16, 0))
+    assert_close(*(network.likelihood(plan.memory, ["the cat eats rice"]).losses for plan in (quick, plain)), **CLOSE)
+    assert set(quick.engine.states.places) == set(turn.pool[:2])
+    assert len(quick.passages[0]) == 5
 
 
 @pytest.mark.parametrize(("name", "error"), [("fp32", 1e-5), ("bf16", 0.02), ("int8", 0.04)])

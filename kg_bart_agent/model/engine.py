@@ -4,6 +4,7 @@ A passage's encoding does not depend on the chat, so it is cached: keys (small) 
 and token states (large) for few. The caches belong to the engine, and training ends the engine.
 """
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -25,6 +26,7 @@ from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
 HOPELESS = 6.0  # nor does it read one whose other scores are this far behind the best
+FAINT = 16.0  # nor even one of the top k this far behind: a ranked memory would dim it to a ten-millionth
 CACHED_KEYS = 8192  # passages
 CACHED_STATES = 16384  # tokens
 
@@ -53,6 +55,7 @@ class Engine:
         )
         self.precision, decoder = encoding, {*network.bart.decoder.modules(), network.bart.output}
         self.shortlist = shortlist if network.flow is not None else 0
+        self.faint = FAINT if self.shortlist and network.architecture.ranked_memory else math.inf
         for layer in network.linear_layers():  # the output layer is also the embedding table
             layer.pack(decoding if layer in decoder else encoding, release=release and layer is not network.bart.output)
         output = network.bart.output
@@ -96,7 +99,7 @@ class Engine:
     def select(self, turns: Sequence[Turn], ks: Collection[int]) -> dict[int, list[Selection]]:
         """Score every candidate: query . key + flow + whatever score the filter gave it.
 
-        A shortlist always holds the top k, so there is a ranking for each of `ks`, from one encoding.
+        A shortlist depends on k, so there is a ranking for each of `ks`, from one encoding.
         """
         network = self.network
         priors = [torch.tensor([passage.score for passage in turn.candidates]) for turn in turns]
@@ -128,12 +131,13 @@ class Engine:
     def _shortlist(self, prior: Tensor, k: int) -> list[int]:
         """The places of the candidates to read, likeliest first."""
         order = prior.argsort(descending=True, stable=True).tolist()
-        hopeful = int((prior > prior.max() - HOPELESS).sum())
-        return order[: max(min(self.shortlist, hopeful), k)] if self.shortlist else order
+        hopeful, visible = (int((prior > prior.max() - gap).sum()) for gap in (HOPELESS, self.faint))
+        return order[: max(min(self.shortlist, hopeful), min(k, visible))] if self.shortlist else order
 
     @torch.inference_mode()
     def recall(self, selections: Sequence[Selection], chosen: Sequence[Sequence[Passage]]) -> Memory:
-        """The memory of each turn's context and chosen passages."""
+        """The memory of each turn's context and chosen passages, which come best first."""
+        chosen = [[p for p in row if row[0].score - p.score < self.faint] for row in chosen]
         states, _ = self._read((passage for row in chosen for passage in row), self.states)
         return self.network.memory(
             [
