@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import openai
 import pytest
@@ -68,6 +69,7 @@ def complete(server, messages=MOON, **options):
 
 def test_the_openai_client_gets_a_cited_reply(server):
     assert [model.id for model in server.client.models.list()] == ["kg-bart"]
+    assert server.client.models.retrieve("kg-bart").id == "kg-bart"
     history = [{"role": "system", "content": "Be brief."}, *MOON]
     first = complete(server, history).choices[0].message
     assert "384,400" in first.content
@@ -109,6 +111,7 @@ def test_an_unsupported_parameter_gets_openais_error(server, options):
         ("{", {}, 400, "JSON"),
         ('{"messages": []}', {}, 400, "messages"),
         (json.dumps({"messages": [{"role": "user", "content": "a" * 10_001}]}), {}, 400, "10,000"),
+        ('{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}', {}, 400, "content.0.type"),
         (None, {"Content_Length": "2000000"}, 413, "1 MB"),
         ("{}", {"Origin": "http://other.example"}, 403, "Origin"),
         ("{}", {"Origin": "null"}, 403, "Origin"),
@@ -126,13 +129,36 @@ def test_documents_come_and_go_and_a_name_is_never_a_path(server, tmp_path):
     asked = [{"role": "user", "content": "what is the gate code"}]
     assert call(server, "PUT", "/v1/documents/a.txt", "x", Origin="http://other.example")[0] == 403
     assert call(server, "PUT", "/v1/documents/a.pdf", "x")[0] == 422
+    assert call(server, "PUT", "/v1/documents/a.txt", "x", Content_Type="multipart/form-data; boundary=a")[0] == 415
     _, added = call(server, "PUT", f"/v1/documents/{tmp_path}/gate.txt", "The gate code is 4711.")
-    assert added["name"] == "uploads/gate.txt"
     assert not list(tmp_path.iterdir())
-    assert {"name": "uploads/gate.txt", "passages": 1} in call(server, "GET", "/v1/documents")[1]["data"]
+    assert {"name": added["name"], "passages": 1} in call(server, "GET", "/v1/documents")[1]["data"]
     assert "4711" in complete(server, asked).choices[0].message.content
-    assert [call(server, "DELETE", "/v1/documents/uploads/gate.txt")[0] for _ in range(2)] == [200, 404]
+    assert [call(server, "DELETE", f"/v1/documents/{added['name']}")[0] for _ in range(2)] == [200, 404]
     assert complete(server, asked).choices[0].message.citations == []
+
+
+def test_an_upload_replaces_only_a_document_of_the_same_name(server):
+    names = ["Q: a.md", "A: a.md", "hr/a.md", "it/a.md", "it\\a.md", "9.41\u202fAM.md", "会議\u3000メモ.md", "hr/a.md"]
+    answers = [call(server, "PUT", f"/v1/documents/{quote(name)}", "A fact.")[1] for name in names]
+    assert [answer["replaced"] for answer in answers] == [False] * 7 + [True]
+    assert {call(server, "DELETE", f"/v1/documents/uploads/{quote(name)}")[0] for name in set(names)} == {200}
+    assert call(server, "PUT", "/v1/documents/a%1Bb.md", "A fact.")[0] == 400
+
+
+def test_a_wrong_route_is_named(server):
+    status, answer = call(server, "POST", "/chat/completions", "{}")
+    assert (status, answer["error"]["message"]) == (404, "Not Found: POST /chat/completions.")
+    assert call(server, "GET", "/v1/chat/completions")[0] == 405
+
+
+def test_parameters_that_change_nothing_are_accepted(server):
+    idle = {"functions": [], "function_call": "none", "stream_options": {"include_usage": None}, "stop": "zzz"}
+    history = [{"role": "assistant", "content": None}, *MOON]
+    message = complete(server, history, extra_body={**idle, "include_candidates": True}).choices[0].message
+    assert "384,400" in message.content
+    thanks = complete(server, [{"role": "user", "content": "thanks"}], extra_body={"include_candidates": True})
+    assert message.candidates and thanks.choices[0].message.candidates == []
 
 
 def test_a_key_guards_the_api_and_other_addresses_need_one(shipped, capsys, monkeypatch):

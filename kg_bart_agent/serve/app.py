@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import uvicorn
@@ -25,20 +26,23 @@ from kg_bart_agent.values import Utterance
 
 LARGEST_CHAT, LARGEST_UPLOAD = 1_000_000, 50_000_000  # bytes
 _PAGE = Path(__file__).parent / "page"
-_FILES = {"": "index.html", "chat.js": "chat.js", "style.css": "style.css"}
+_FILES = {"/": "index.html", "/chat.js": "chat.js", "/style.css": "style.css"}
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+_MODEL = {"id": MODEL_NAME, "object": "model", "created": 0, "owned_by": "you"}
+_LABEL = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,500}")
 _HUNG_UP = 499
 
 
-def _as_response(_: Request, error: Exception) -> Response:
+def _as_response(request: Request, error: Exception) -> Response:
     match error:
         case ApiError():
             return error.response()
         case HTTPException():
-            return ApiError(error.status_code, f"{error.detail}.", "invalid_url").response()
+            asked = f"{request.method} {request.scope['path'][:200]}"
+            return ApiError(error.status_code, f"{error.detail}: {asked}.", "invalid_url").response()
         case QueueFullError():
             return ApiError(429, "Too many requests are waiting. Try again.", "rate_limit_exceeded").response()
         case UnreadableError():
@@ -83,10 +87,11 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
 
     @app.get("/v1/models")
     async def models() -> dict[str, Any]:
-        return {
-            "object": "list",
-            "data": [{"id": MODEL_NAME, "object": "model", "created": 0, "owned_by": "you"}],
-        }
+        return {"object": "list", "data": [_MODEL]}
+
+    @app.get(f"/v1/models/{MODEL_NAME}")
+    async def model() -> dict[str, Any]:
+        return _MODEL
 
     @app.get("/v1/documents")
     def documents() -> dict[str, Any]:
@@ -95,19 +100,25 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
             "data": [{"name": d.name, "passages": d.passages} for d in base.documents()],
         }
 
+    def holds(name: str) -> bool:
+        return any(document.name == name for document in base.documents())
+
     @app.put("/v1/documents/{filename:path}")
     async def upload(filename: str, request: Request) -> dict[str, Any]:
         """The name is only ever a label in the base. Nothing is written under it."""
-        label = PureWindowsPath(filename).name
-        if not label.isprintable() or not 0 < len(label) <= 200:
-            raise ApiError(400, "The name must have 1 to 200 printable characters.", "invalid_name")
-        data, name = await read_body(request, LARGEST_UPLOAD), f"uploads/{label}"
+        if not _LABEL.fullmatch(filename):
+            raise ApiError(400, "The name must have 1 to 500 characters, and no control character.", "invalid_name")
+        if request.headers.get("content-type", "").lower().startswith("multipart/"):
+            raise ApiError(415, "Send the file itself as the body, not a form: `curl -T FILE`.", "unsupported_body")
+        data, name = await read_body(request, LARGEST_UPLOAD), f"uploads/{filename}"
         async with writing:
-            return {"name": name, "notes": await asyncio.to_thread(add_document, base, name, data)}
+            replaced = await asyncio.to_thread(holds, name)
+            notes = await asyncio.to_thread(add_document, base, name, data)
+        return {"name": name, "replaced": replaced, "notes": notes}
 
     @app.delete("/v1/documents/{name:path}")
     def remove(name: str) -> dict[str, Any]:
-        if all(document.name != name for document in base.documents()):
+        if not holds(name):
             raise ApiError(404, "The base holds no document of that name.", "document_not_found")
         base.remove([name])
         return {"name": name, "deleted": True}
@@ -116,12 +127,11 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/{name:path}")
-    async def page(name: str) -> FileResponse:
-        if name not in _FILES:
-            raise HTTPException(404)
-        return FileResponse(_PAGE / _FILES[name], headers=_PAGE_HEADERS)
+    async def page(request: Request) -> FileResponse:
+        return FileResponse(_PAGE / _FILES[request.scope["path"]], headers=_PAGE_HEADERS)
 
+    for path in _FILES:
+        app.get(path)(page)
     return app
 
 

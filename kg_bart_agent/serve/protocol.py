@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from kg_bart_agent.knowledge.filter import LONGEST_MESSAGE
 from kg_bart_agent.model.search import Decoding
 from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.serve.guard import ApiError
-from kg_bart_agent.values import Passage, Reply, Utterance, as_dicts
+from kg_bart_agent.values import NO_PASSAGE, Passage, Reply, Utterance, as_dicts
 
 MODEL_NAME = "kg-bart"
 _RANKED = 20  # candidates shown on request
@@ -26,6 +26,7 @@ _HARMLESS = {
     "parallel_tool_calls",
     "safety_identifier",
     "prompt_cache_key",
+    "prompt_cache_retention",
 }
 # Unsupported parameters, with the values at which they change nothing.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
@@ -37,6 +38,8 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "logit_bias": ({},),
     "tools": ([],),
     "tool_choice": ("none", "auto"),
+    "functions": ([],),
+    "function_call": ("none", "auto"),
     "response_format": ({"type": "text"},),
     "modalities": (["text"],),
 }
@@ -49,11 +52,17 @@ class Part(BaseModel):
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Part]
+    content: list[Part]
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _as_parts(cls, content: object) -> object:
+        """Not a union with `str`, whose error would blame the wrong form."""
+        return [{"type": "text", "text": content or ""}] if isinstance(content, str | None) else content
 
     @property
     def text(self) -> str:
-        return self.content if isinstance(self.content, str) else "\n".join(p.text for p in self.content)
+        return "\n".join(part.text for part in self.content)
 
 
 class Completion(BaseModel):
@@ -66,10 +75,15 @@ class Completion(BaseModel):
     seed: int | None = Field(None, ge=-(2**63), lt=2**63)
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
-    stop: str | list[str] | None = None
+    stop: list[str] | None = None
     stream: bool | None = None
-    stream_options: dict[str, bool] | None = None
-    include_candidates: bool = False
+    stream_options: dict[str, bool | None] | None = None
+    include_candidates: bool | None = None
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _as_list(cls, stop: object) -> object:
+        return [stop] if isinstance(stop, str) else stop
 
     @classmethod
     def parse(cls, body: bytes) -> "Completion":
@@ -77,7 +91,7 @@ class Completion(BaseModel):
             request = cls.model_validate_json(body)
         except ValidationError as error:
             first = error.errors()[0]
-            param = ".".join(map(str, first["loc"][:3])) or None
+            param = ".".join(map(str, first["loc"])) or None
             raise ApiError(400, f"{param or 'The body'}: {first['msg']}.", "invalid_value", param) from error
         for name, value in (request.model_extra or {}).items():
             if name not in _HARMLESS and value not in (None, *_NEUTRAL.get(name, ())):
@@ -102,7 +116,7 @@ class Completion(BaseModel):
     def answer(self, reply: Reply, ranking: Sequence[Passage], vocabulary: Vocabulary) -> dict[str, Any]:
         """Limits cut the text after the support check, so they never change what is said."""
         text, reason = reply.text, "stop"
-        for stop in filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or []):
+        for stop in filter(None, self.stop or []):
             text = text.partition(stop)[0]
         tokens = vocabulary.encode(text)
         if len(tokens) > (limit := self.max_completion_tokens or self.max_tokens or len(tokens)):
@@ -110,7 +124,7 @@ class Completion(BaseModel):
             text = vocabulary.decode(list(tokens)).rstrip("\ufffd")
         message = {"role": "assistant", "content": text, "citations": as_dicts(reply.citations)}
         if self.include_candidates:
-            message["candidates"] = as_dicts(ranking[:_RANKED])
+            message["candidates"] = as_dicts([passage for passage in ranking if passage != NO_PASSAGE][:_RANKED])
         prompt = sum(len(vocabulary.encode(line.text)) for line in self.history)
         return {
             "id": f"chatcmpl-{uuid.uuid4().hex}",

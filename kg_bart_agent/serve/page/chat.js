@@ -53,7 +53,6 @@ function showReply({ content, citations, candidates }) {
     reply.append(make("blockquote", "", make("p", "", ...marked(text, content)), origin));
   }
   const rows = candidates
-    .filter(({ title }) => title !== "no_passages_used")
     .map(({ title, text, score }) => make("li", "", make("span", "score", score.toFixed(3)), ` ${title}: ${text}`));
   if (rows.length) reply.append(make("details", "", make("summary", "", "Ranked candidates"), make("ol", "", ...rows)));
   $("log").append(reply);
@@ -83,8 +82,8 @@ async function addFiles(files) {
   for (const file of files) {
     $("status").textContent = `Adding ${file.name}…`;
     try {
-      const { notes } = await api(`documents/${encodeURIComponent(file.name)}`, "PUT", file);
-      lines.push([`Added ${file.name}.`, ...notes.map((note) => `Note: ${note}.`)].join(" "));
+      const { replaced, notes } = await api(`documents/${encodeURIComponent(file.name)}`, "PUT", file);
+      lines.push([`${replaced ? "Replaced" : "Added"} ${file.name}.`, ...notes.map((note) => `Note: ${note}.`)].join(" "));
     } catch (error) {
       lines.push(`${file.name}: ${error.message}`);
     }
