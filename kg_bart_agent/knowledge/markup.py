@@ -26,6 +26,7 @@ _INLINE = word_set("""
 _FRONT_MATTER = re.compile(r"\A---\r?\n((?:[\w-]+:.*\n|[ \t-].*\n){1,50}?)---\r?\n")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _ADMONITION = re.compile(r"^(?:!!!|\?\?\?\+?) \w+.*\n((?:\r?\n|    .*\n?)+)", re.MULTILINE)  # MkDocs
+_PLAIN_TEXT = "td//text()[normalize-space() and not(ancestor::b or ancestor::strong)]"
 _PAGE_ENDS = re.compile(r"</(body|html)\s*>", re.IGNORECASE)  # a browser shows what follows them
 
 
@@ -144,7 +145,10 @@ def _list(element: HtmlElement, outline: Outline, parent: str) -> None:
 
 
 def _table(table: HtmlElement, outline: Outline) -> None:
-    """Each row as `Header: cell; Header: cell`. Two columns with no header are names and values."""
+    """Each row as `Header: cell; Header: cell`. Two columns with no header are names and values.
+
+    A header is marked as one, or bold, or the only row with no figure in it.
+    """
     grid: list[list[str]] = []
     spans: dict[int, tuple[str, int]] = {}  # a column's cell, and the last row that it covers
     rows = [row for row in table.iter("tr") if row.text_content().strip()]
@@ -161,20 +165,17 @@ def _table(table: HtmlElement, outline: Outline) -> None:
     caption = "".join(table.xpath("caption//text()"))
     while len(grid) > 1 and len(set(grid[0]) - {""}) == 1 and not rows[1].xpath("td[not(../th)]"):
         caption, grid, rows = f"{caption} {max(grid[0])}", grid[1:], rows[1:]  # a title row
-    headed = len(grid) > 1 and _is_header(rows[0], grid)
-    header = grid.pop(0) if headed else []
+    marked = len(grid) > 1 and not rows[0].xpath(_PLAIN_TEXT)
+    figures = [any(map(str.isdigit, "".join(cells))) for cells in grid]
+    likely = len(grid) > 1 and len(grid[0]) > 1 and not figures[0] and all(figures[1:])
+    header = grid.pop(0) if marked or likely else []
+    aside = ""
+    if len(header) == 2 and not marked:  # it may be one more name and value: this is true either way
+        aside, header = f" ({': '.join(filter(None, header))})", []
     for values in grid:
         pairs = zip([*header, *[""] * len(values)], values, strict=False)
         named = dict.fromkeys(f"{key}: {value}" if key else value for key, value in pairs if value)
-        outline.item(("; " if headed or len(named) > 2 else ": ").join(named), caption)
-
-
-def _is_header(row: HtmlElement, grid: list[list[str]]) -> bool:
-    """Marked as one, bold, or the only row of a wide table with no figure in it."""
-    if not row.xpath("td//text()[normalize-space() and not(ancestor::b or ancestor::strong)]"):
-        return True
-    figures = [any(map(str.isdigit, "".join(cells))) for cells in grid]
-    return len(grid[0]) > 2 and not figures[0] and all(figures[1:])
+        outline.item(("; " if header or len(named) > 2 else ": ").join(named) + aside, caption)
 
 
 def _span(cell: HtmlElement, name: str) -> int:
