@@ -84,7 +84,7 @@ def _serve(args: argparse.Namespace) -> int:
 def _report(args: argparse.Namespace) -> int:
     from kg_bart_agent.report.run import report
 
-    models, tasks = args.model_file or [SHIPPED_NAME], args.task.split(",")
+    models, tasks = args.model_file or [SHIPPED_NAME], [task.strip() for task in args.task.split(",") if task.strip()]
     print(f"The report is at {report(args.out, models, tasks, args.datatype, args.sweep, args.scores, args.rest)}")
     return 0
 

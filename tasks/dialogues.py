@@ -13,7 +13,6 @@ from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import (
     Episode,
     EpisodeTeacher,
-    example,
     read_records,
     split_of,
     turn_fields,
@@ -77,7 +76,7 @@ class DefaultTeacher(EpisodeTeacher):
         return parser
 
     def load(self, split: str) -> list[Episode]:
-        path = Path(self.opt.get("dialogues") or example("dialogues.jsonl", "--dialogues")).expanduser()
+        path = Path(self.opt.get("dialogues") or self.example("dialogues.jsonl", "--dialogues")).expanduser()
         file = path / f"{split}.jsonl" if path.is_dir() else path
         episodes = [parse_dialogue(*record) for record in read_records(file)]
         if not path.is_dir():

@@ -21,12 +21,6 @@ from kg_bart_agent.values import Passage
 Episode = list[dict[str, Any]]
 
 
-def example(name: str, option: str) -> Path:
-    """What a teacher reads when it is given nothing. A model does not remember the files that it trained on."""
-    warn_once(f"There is no {option}, so this is the small built-in example, and its scores mean nothing.")
-    return Path(__file__).parent / "examples" / name
-
-
 def read_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each JSON object of a file, after the place to name in an error."""
     try:
@@ -60,6 +54,8 @@ def turn_fields(text: str, reply: str, pool: Sequence[Passage] | None, gold: Seq
 
 
 class EpisodeTeacher(FixedDialogTeacher):
+    caveat = ""  # for whoever reports its scores
+
     def __init__(self, opt: Opt, shared: dict[str, Any] | None = None) -> None:
         super().__init__(opt, shared)
         split = opt["datatype"].split(":")[0]
@@ -74,6 +70,12 @@ class EpisodeTeacher(FixedDialogTeacher):
 
     @abstractmethod
     def load(self, split: str) -> list[Episode]: ...
+
+    def example(self, name: str, option: str) -> Path:
+        """What it reads when it is given nothing. A model does not remember the files that it trained on."""
+        self.caveat = f"There is no {option}, so this is the small built-in example, and its scores mean nothing."
+        warn_once(self.caveat)
+        return Path(__file__).parent / "examples" / name
 
     def share(self) -> dict[str, Any]:
         return {**super().share(), "episodes": self.episodes}

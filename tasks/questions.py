@@ -16,7 +16,6 @@ from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import (
     Episode,
     EpisodeTeacher,
-    example,
     read_records,
     split_of,
     turn_fields,
@@ -69,7 +68,7 @@ class DefaultTeacher(EpisodeTeacher):
         return parser
 
     def load(self, split: str) -> list[Episode]:
-        prefix = self.opt.get("questions") or str(example("example", "--questions"))
+        prefix = self.opt.get("questions") or str(self.example("example", "--questions"))
         questions = read_questions(prefix)
         splits = split_of([question.title for question in questions])
         with TemporaryDirectory() as folder:

@@ -132,12 +132,23 @@ def test_text_stays_text_and_turns_need_no_gold(model, tmp_path):
     assert MARKUP in "".join(ET.parse(tmp_path / "f1.svg").getroot().itertext())
 
 
+def test_the_page_owns_up_to_the_built_in_example_and_to_too_few_dialogues(model, tmp_path, capsys):
+    numbers, page = report(tmp_path, "-mf", model, "-t", "kg_bart_dialogues", "--sweep", 1)
+    assert "its scores mean nothing" in page.text and "its scores mean nothing" in capsys.readouterr().err
+    (found,) = numbers["splits"][0]["models"].values()
+    assert found["scores"]["ppl"]["low"] is None
+    assert page.select("td") and not page.select("td small")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["-mf", "no/model"], "no model at"),
         (["--sweep", "-1"], "from 0 up"),
         (["-t", "no_such_task"], "Check -t"),
+        (["-t", ","], "no task"),
+        (["-t", f"{SEEN}, wizard_of_wikipedia:Default:topic,"], "cannot load wizard_of_wikipedia:Default:topic "),
+        (["--dialogues", "mine.jsonl"], "need that task"),
         (["--gold-knowledge", "true"], "--gold-knowledge"),
         (["--dynamic-batching", "full"], "--dynamic-batching"),
         (["--out", __file__], "another --out"),

@@ -6,12 +6,13 @@ from typing import TypedDict
 import numpy as np
 
 DRAWS = 2000
+FEWEST = 5  # groups; fewer give no interval, as theirs would be far too narrow
 
 
 class Estimate(TypedDict):
     value: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
 
 
 class Resampler:
@@ -20,7 +21,7 @@ class Resampler:
     def __init__(self, groups: Sequence[Hashable]) -> None:
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
         self.groups, size = np.array([numbers[group] for group in groups]), len(numbers)
-        drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), DRAWS)
+        drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), DRAWS if size >= FEWEST else 0)
         self.counts = np.vstack([np.ones(size), drawn])  # [1 + draws, groups]
 
     def means(self, totals: Sequence[float], weights: Sequence[float] | None = None) -> np.ndarray:
@@ -30,10 +31,13 @@ class Resampler:
 
 
 def estimate(means: np.ndarray) -> Estimate:
-    low, high = np.nanpercentile(means[1:], [2.5, 97.5]).tolist()
+    low, high = np.nanpercentile(means[1:], [2.5, 97.5]).tolist() if len(means) > 1 else (None, None)
     return {"value": means[0].item(), "low": low, "high": high}
 
 
 def describe(found: Estimate, scale: float = 100, digits: int = 1) -> str:
-    value, low, high = (f"{scale * number:z.{digits}f}" for number in (found["value"], found["low"], found["high"]))
-    return f"{value} ({low} to {high})"
+    value, low, high = (
+        None if number is None else f"{scale * number:z.{digits}f}"
+        for number in (found["value"], found["low"], found["high"])
+    )
+    return f"{value} ({low} to {high})" if low else f"{value}"

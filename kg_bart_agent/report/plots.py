@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from kg_bart_agent.plugin.metrics import RECALLS
@@ -72,8 +73,8 @@ def _draw(panels: Mapping[str, Mapping[str, Line]], labels: tuple[str, str], sca
         drawn = {}
         for axes, (title, lines) in zip(row, panels.items(), strict=True):
             for number, (name, line) in enumerate(lines.items()):
-                found = list(line.values())
-                value, low, high = ([scale * e[part] for e in found] for part in ("value", "low", "high"))  # type: ignore[literal-required]
+                found = np.array([(e["value"], e["low"], e["high"]) for e in line.values()], float)  # None is NaN
+                value, low, high = scale * found.reshape(-1, 3).T
                 (drawn[name],) = axes.plot(list(line), value, color=f"C{number}", marker="os^Dv"[number % 5])
                 axes.fill_between(list(line), low, high, color=f"C{number}", alpha=0.15, linewidth=0)
             axes.set(title=title, xlabel=labels[0], xticks=sorted({x for line in lines.values() for x in line}))

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import platform
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -23,7 +24,7 @@ from kg_bart_agent.report import page
 from kg_bart_agent.report.judges import JUDGES, Exchange, Judge
 from kg_bart_agent.report.measure import Outcome, Sweep
 from kg_bart_agent.report.published import split_name
-from kg_bart_agent.report.splits import Listener
+from kg_bart_agent.report.splits import Case, Listener
 from kg_bart_agent.report.summary import Json, summarise
 from kg_bart_agent.values import NO_PASSAGE
 
@@ -42,6 +43,8 @@ def report(
     """`options` are any of `eval_model`'s. Returns the page."""
     if min(ks) < 0:
         raise KgBartError(f"--sweep takes numbers of passages, from 0 up, not {min(ks)}.")
+    if not tasks:
+        raise KgBartError("-t names no task.")
     for model in models:
         if not (model.startswith("zoo:") or Path(model).is_file()):
             raise KgBartError(f"There is no model at {model}. Check the path, or train one first.")
@@ -53,6 +56,7 @@ def report(
     logging.disable()
     judges = [JUDGES[name]() for name in dict.fromkeys(scores)]
 
+    caveats: dict[str, str] = {}
     about: dict[str, Json] = {}
     found: dict[str, dict[str, list[Outcome]]] = {task: {} for task in tasks}
     met: dict[str, set[int]] = {task: set() for task in tasks}  # dialogues that any of the models trained on
@@ -60,8 +64,11 @@ def report(
         gc.collect()  # the last agent refers to itself
         agent = Listener.load_from(model, tasks, ["--datatype", datatype, *options])
         about[name] = {"file": model, **_describe(agent, ks)}
-        for task in found:
-            found[task][name] = _evaluate(agent, task, ks, met[task], f"{name}, {split_name(task)}")
+        with contextlib.redirect_stdout(io.StringIO()):  # teachers announce their files
+            read = {task: agent.read(task) for task in found}  # all first, so that a wrong one costs no wait
+        for task, batches in read.items():
+            found[task][name] = _evaluate(agent, batches, ks, met[task], f"{name}, {split_name(task)}")
+        caveats |= agent.caveats
         del agent
 
     splits = []
@@ -72,15 +79,18 @@ def report(
                 _judge(judge, own)
         splits.append(summarise(task, datatype, kept, len(met[task]), about))
     libraries = {name: version(name) for name in ("kg_bart_agent", "torch", "transformers")}
-    numbers = {
+    numbers: Json = {
         "format": FORMAT,
         "versions": libraries | {"parlai": parlai.__version__, "python": platform.python_version()},
         "datatype": datatype,
         "options": list(options),
+        "warnings": [f"{task}: {caveat}" for task, caveat in caveats.items()],
         "judges": [name for judge in judges for name in judge.models],
         "models": about,
         "splits": splits,
     }
+    for warning in numbers["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
     write_whole(out / "report.json", json.dumps(numbers, indent=1).encode())
     for name, text in page.render(numbers).items():
         write_whole(out / name, text.encode(errors="replace"))
@@ -115,10 +125,10 @@ def _describe(agent: Listener, ks: Sequence[int]) -> Json:
     }
 
 
-def _evaluate(agent: Listener, task: str, ks: Sequence[int], met: set[int], label: str) -> list[Outcome]:
+def _evaluate(
+    agent: Listener, batches: list[list[Case]], ks: Sequence[int], met: set[int], label: str
+) -> list[Outcome]:
     """Also adds to `met` the dialogues with a turn that this model trained on."""
-    with contextlib.redirect_stdout(io.StringIO()):  # teachers announce their files
-        batches = agent.read(task)
     met |= {case.dialogue for batch in batches for case in batch if turn_hash(case.example) in agent.saved.trained_on}
     batches = [kept for batch in batches if (kept := [case for case in batch if case.dialogue not in met])]
     sweep, outcomes = Sweep(agent.pipeline, ks), []

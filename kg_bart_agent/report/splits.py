@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 from parlai.core.opt import Opt
 from parlai.core.torch_agent import Batch, Output
@@ -31,8 +32,18 @@ class Case:
     number: int  # of the turn in its dialogue, from 1
 
 
+def _refuse(message: str) -> NoReturn:
+    hint = " A task's own options need that task in -t." if message.startswith("unrecognized") else ""
+    raise KgBartError(f"{message}.{hint}")
+
+
 class Listener(KgBartAgent):
     """Hands each turn back unanswered, so that the report can answer it at every k."""
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        """What the teachers of the tasks that were read say of their scores."""
+        return {}
 
     def eval_step(self, batch: Batch) -> Output:
         return Output(example=batch.examples)
@@ -41,8 +52,10 @@ class Listener(KgBartAgent):
     def load_from(cls, model: str, tasks: Sequence[str], arguments: Sequence[str]) -> "Listener":
         """`arguments` are those of `eval_model`."""
         own = ["--model", "kg_bart_agent", "--model-file", model, "--task", ",".join(tasks)]
+        parser = eval_model.setup_args()
+        parser.error = _refuse  # ParlAI's own prints hundreds of lines of help
         try:
-            opt = eval_model.setup_args().parse_args([*own, *arguments])
+            opt = parser.parse_args([*own, *arguments])
         except (ImportError, AttributeError) as error:
             raise KgBartError(f"ParlAI does not know that task or model ({error}). Check -t and -mf.") from error
         for name, value in _DECIDED.items():
@@ -51,7 +64,12 @@ class Listener(KgBartAgent):
         return cls(opt)
 
     def read(self, task: str) -> list[list[Case]]:
-        world = create_task(Opt({**self.opt, "task": task}), self)
+        try:
+            world = create_task(Opt({**self.opt, "task": task}), self)
+        except (OSError, RuntimeError) as error:
+            raise KgBartError(f"ParlAI cannot load {task} ({error}). Check -t and its options.") from error
+        if caveat := getattr(world.get_task_agent(), "caveat", ""):
+            self.caveats[task] = caveat
         lanes: list[Any] = getattr(world, "worlds", [world])
         limit, numbers = self.opt["num_examples"], count()
         places = [(next(numbers), 1) for _ in lanes]
