@@ -64,7 +64,7 @@ def throughput(base: Path, questions: list[str]) -> None:
 def soak(base: Path) -> None:
     """Every request has its own right answer, so a reply that reaches the wrong client shows."""
     with Server(base) as server, ThreadPoolExecutor(16) as pool:
-        facts = (f"Locker L{n} opens with the code {7000 + n}." for n in range(1000))
+        facts = (f"Locker L{n} opens with the code {7000 + n}." for n in range(2000))
         server.call("PUT", "documents/lockers.txt", "\n\n".join(facts))
         stop, changes = threading.Event(), []
 
@@ -77,7 +77,7 @@ def soak(base: Path) -> None:
         with ThreadPoolExecutor(1) as writer:
             churning = writer.submit(churn)
             try:
-                for start in range(0, 1000, 200):
+                for start in range(0, 2000, 200):
                     numbers = range(start, start + 200)
                     replies = pool.map(server.ask, (f"what code opens locker L{n}" for n in numbers))
                     wrong = sum(str(7000 + n) not in reply for n, reply in zip(numbers, replies, strict=True))
