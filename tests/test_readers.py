@@ -125,6 +125,7 @@ def test_pdf_has_headings_and_pages_and_no_running_heads():
         ("a.html", "<table><tr><td>Al<td>HR<td>1<tr><td>Bo<td>IT<td>2</table>", ["Al; HR; 1.", "Bo; IT; 2."]),
         ("a.html", "<table><tr><td>City<td>Limit<tr><td>Leeds<td>£110</table>", ["Leeds: £110 (City: Limit)."]),
         ("a.html", "<table><tr><td>Age<td>30<tr><td>Name<td>Al</table>", ["Age: 30.", "Name: Al."]),
+        ("a.html", f"<table><tr><th>A<th>{'b' * 201}<tr><td>C<td>1</table>", [f"A: {'b' * 201}.", "C: 1."]),
         ("a.html", "Take 10<sup>3</sup> mg<sup><a href=#n>1</a></sup>.", ["Take 10^3 mg."]),
         ("a.html", "<title>T</title><section><p>One.</p></section></html><p>Two.</p>", ["One.", "Two."]),
         ("a.html", "<div class=menu>Soup of the day costs 4 euros.</div>", ["Soup of the day costs 4 euros."]),

@@ -14,6 +14,7 @@ from kg_bart_agent.knowledge.outline import Outline, Section, clean
 from kg_bart_agent.words import word_set
 
 LARGEST_UNPACKED = 500_000_000  # bytes in a Word file, which is a zip archive
+_LONGEST_HEADER = 200  # characters in a cell; every row repeats it
 _NOT_CONTENT = word_set("title script style noscript template pre nav footer button select svg iframe del s")
 _FURNITURE = word_set("""
     nav navbar navigation menu sidebar breadcrumb breadcrumbs footer site-footer site-header toc
@@ -168,7 +169,7 @@ def _table(table: HtmlElement, outline: Outline) -> None:
     marked = len(grid) > 1 and not rows[0].xpath(_PLAIN_TEXT)
     figures = [any(map(str.isdigit, "".join(cells))) for cells in grid]
     likely = len(grid) > 1 and len(grid[0]) > 1 and not figures[0] and all(figures[1:])
-    header = grid.pop(0) if marked or likely else []
+    header = grid.pop(0) if (marked or likely) and max(map(len, grid[0]), default=0) <= _LONGEST_HEADER else []
     aside = ""
     if len(header) == 2 and not marked:  # it may be one more name and value: this is true either way
         aside, header = f" ({': '.join(filter(None, header))})", []
