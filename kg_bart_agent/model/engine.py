@@ -106,21 +106,20 @@ class Engine:
         if network.flow is not None:
             flows = network.flow.scores(network.flow.features(turns, self.precision)).cpu()
             priors = [flow[: len(prior)] + prior for prior, flow in zip(priors, flows, strict=True)]
-        read = [
-            [turn.candidates[at] for at in self._shortlist(prior, max(ks))]
-            for turn, prior in zip(turns, priors, strict=True)
-        ]
+        shortlists = [{k: self._shortlist(prior, k) for k in ks} for prior in priors]
+        read = [[turn.candidates[at] for at in places[max(ks)]] for turn, places in zip(turns, shortlists, strict=True)]
         tokens = [network.context(turn) for turn in turns]
         keys, contexts = self._read((passage for row in read for passage in row), self.keys, tokens)
         queries = network.queries(torch.stack([states[len(network.vocabulary.opening)] for states in contexts])).cpu()
         if network.selector is not None:
             _, contexts = self._read((), self.states, tokens)
         selections: dict[int, list[Selection]] = {k: [] for k in ks}
-        for turn, prior, passages, query, context in zip(turns, priors, read, queries, contexts, strict=True):
+        rows = zip(turns, priors, shortlists, read, queries, contexts, strict=True)
+        for turn, prior, places, passages, query, context in rows:
             own = torch.cat([keys[passage] for passage in passages])
             products = network.scores(query.double(), own.double()).float()  # rounded alike, however many are read
             for k, made in selections.items():
-                some = self._shortlist(prior, k)
+                some = places[k]
                 scores = products[: len(some)].min().repeat(len(prior))  # the unread stay below all the read
                 scores[some] = products[: len(some)]
                 values, order = (scores + prior).log_softmax(0).sort(descending=True, stable=True)

@@ -105,7 +105,8 @@ class Objective(nn.Module):
         flow = [[0.0] * len(example.turn.candidates) for example in examples]
         if network.flow is not None:
             features = network.flow.features([example.turn for example in examples], self.precision)
-            flow = network.flow.scores(features).log_softmax(-1).tolist()
+            with torch.no_grad():
+                flow = network.flow.scores(features).log_softmax(-1).tolist()
         drawn = [self.draw(example, row) for example, row in zip(examples, flow, strict=True)]
         ranked = network.architecture.ranked_memory
         memories = [[] if ranked else forced_memory(example, self.top_k) for example in examples]
