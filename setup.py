@@ -24,7 +24,7 @@ setup(
     packages=[*find_packages(include=["kg_bart_agent*"]), *PLACED],
     package_dir={"kg_bart_agent": "kg_bart_agent", **PLACED},
     package_data={
-        "kg_bart_agent": ["py.typed", "zoo/base/*", "knowledge/sample/*", "serve/page/*", "report/*.html"],
+        "kg_bart_agent": ["py.typed", "zoo/base/*", "documents/sample/*", "serve/page/*", "report/*.html"],
         "kg_bart_agent.tasks": ["examples/*"],
     },
     entry_points={"console_scripts": ["kg-bart = kg_bart_agent.cli:main"]},

@@ -14,10 +14,10 @@ from pathlib import Path
 from benchmarks.common import KG_BART, measured, seconds
 from benchmarks.generated import sentence
 from benchmarks.load import Server
-from kg_bart_agent.knowledge.filter import LONGEST_MESSAGE
-from kg_bart_agent.knowledge.markup import LARGEST_UNPACKED
-from kg_bart_agent.knowledge.readers import LARGEST_FILE, LARGEST_MARKUP
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.assistant.filter import LONGEST_MESSAGE
+from kg_bart_agent.documents.markup import LARGEST_UNPACKED
+from kg_bart_agent.documents.readers import LARGEST_FILE, LARGEST_MARKUP
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.serve.app import LARGEST_CHAT, LARGEST_UPLOAD
 
 CAPS = {resource.RLIMIT_DATA: 8_000_000_000, resource.RLIMIT_CPU: 600}  # of each process: bytes and seconds

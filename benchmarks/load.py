@@ -14,8 +14,8 @@ import psutil
 
 from benchmarks.common import KG_BART, hardware, seconds
 from kg_bart_agent import Chat, Utterance
-from kg_bart_agent.knowledge import indexing
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.tasks.questions import read_questions
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.common import interval
 from kg_bart_agent import Chat, Utterance
-from kg_bart_agent.knowledge import indexing
-from kg_bart_agent.knowledge.filter import Filter
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.assistant.filter import Filter
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.tasks.questions import Question, read_questions
 from kg_bart_agent.values import SHIPPED_NAME, Turn
 from kg_bart_agent.words import words

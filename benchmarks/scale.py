@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.common import KG_BART, hardware, measured, seconds
 from kg_bart_agent import Chat, Utterance
-from kg_bart_agent.knowledge.filter import Filter
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.assistant.filter import Filter
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.tasks.questions import read_questions
 from kg_bart_agent.values import Turn
 

@@ -21,8 +21,8 @@ from parlai.utils import logging
 from benchmarks import common, generated, width
 from benchmarks.common import PLAIN, load_agent, run_split, seconds, show
 from kg_bart_agent.model.bert import shared_embedder
-from kg_bart_agent.model.drafts import Habits
-from kg_bart_agent.model.precision import resolve
+from kg_bart_agent.runtime.drafts import Habits
+from kg_bart_agent.runtime.precision import resolve
 from kg_bart_agent.values import SHIPPED_NAME, UNSEEN
 from tests import tiny
 from tests.plain import PlainAgent

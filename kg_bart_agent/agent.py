@@ -15,19 +15,19 @@ from parlai.core.torch_agent import Batch, Output
 from parlai.core.torch_generator_agent import TorchGeneratorAgent
 from parlai.utils.distributed import all_gather_list
 
-from kg_bart_agent import grounding
+from kg_bart_agent.assistant import verify
+from kg_bart_agent.assistant.filter import check_length
+from kg_bart_agent.assistant.retrieval import Retriever
 from kg_bart_agent.errors import KgBartError, report_briefly
-from kg_bart_agent.knowledge.filter import check_length
-from kg_bart_agent.model import precision
 from kg_bart_agent.model.checkpoint import Checkpoint
-from kg_bart_agent.model.engine import Engine
 from kg_bart_agent.model.training import Objective
 from kg_bart_agent.pipeline import Pipeline, Plan
 from kg_bart_agent.plugin import messages, metrics, options
 from kg_bart_agent.plugin.dictionary import BartDictionary
 from kg_bart_agent.plugin.optimizer import Optimization
 from kg_bart_agent.plugin.run import Run, task_name
-from kg_bart_agent.retrieval import Retriever
+from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.engine import Engine
 from kg_bart_agent.values import Example, Turn, as_dicts
 
 
@@ -165,7 +165,7 @@ class KgBartAgent(TorchGeneratorAgent):
             turn = self.core.retriever.fill(turn, training="labels" in obs)
         gold = messages.gold_passages(obs, turn.pool)
         if "labels" in obs and not gold:
-            gold = (grounding.best_match(reply, turn.pool),)
+            gold = (verify.best_match(reply, turn.pool),)
         obs.force_set("example", Example(turn, reply, gold))
         context = self.core.network.context(turn)
         obs.force_set("text_vec", torch.tensor(context.ids))

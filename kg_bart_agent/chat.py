@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
+from kg_bart_agent.assistant.retrieval import Retriever
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
-from kg_bart_agent.model.engine import Engine
-from kg_bart_agent.model.search import COPY_BONUS, Decoding
 from kg_bart_agent.pipeline import Pipeline
-from kg_bart_agent.retrieval import Retriever
+from kg_bart_agent.runtime.engine import Engine
+from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
 from kg_bart_agent.values import SHIPPED_NAME, Reply, Turn, Utterance
 
 

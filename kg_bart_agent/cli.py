@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.readers import EXTENSIONS
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge import indexing
-from kg_bart_agent.knowledge.readers import EXTENSIONS
-from kg_bart_agent.knowledge.store import KnowledgeBase
 from kg_bart_agent.values import NO_PASSAGE, SEEN, SHIPPED_NAME, UNSEEN, Turn, Utterance
 
 

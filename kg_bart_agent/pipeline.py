@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kg_bart_agent import grounding
-from kg_bart_agent.knowledge.intent import STOCK_REPLIES
-from kg_bart_agent.model.drafts import Habits
-from kg_bart_agent.model.engine import Engine, Selection
+from kg_bart_agent.assistant import verify
+from kg_bart_agent.assistant.intent import STOCK_REPLIES
 from kg_bart_agent.model.memory import Memory
-from kg_bart_agent.model.search import Decoding
+from kg_bart_agent.runtime.drafts import Habits
+from kg_bart_agent.runtime.engine import Engine, Selection
+from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply, Turn
 
 _RANKED_AT_ONCE = 16  # label candidates
@@ -72,10 +72,10 @@ class Pipeline:
         for selection, passages, texts in zip(plan.selections, plan.passages, found, strict=True):
             text, purpose = texts[0][0], selection.turn.purpose
             if purpose is Purpose.GIVEN:
-                replies.append(Reply(text, passages, grounding.cite(text, passages), tuple(texts)))
+                replies.append(Reply(text, passages, verify.cite(text, passages), tuple(texts)))
             else:
                 best = next(p for p in (*passages, *selection.ranking) if p != NO_PASSAGE)
-                replies.append(grounding.checked(Reply(text, passages), purpose, best))
+                replies.append(verify.checked(Reply(text, passages), purpose, best))
         return replies
 
     def rank(self, plan: Plan, row: int, replies: Sequence[str]) -> dict[str, float]:

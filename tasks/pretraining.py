@@ -9,9 +9,9 @@ from typing import Any
 
 from parlai.core.message import Message
 
+from kg_bart_agent.assistant.filter import training_pool
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.filter import training_pool
-from kg_bart_agent.knowledge.store import KnowledgeBase
 from kg_bart_agent.tasks.episodes import Episode, EpisodeTeacher, split_of, turn_fields
 from kg_bart_agent.values import NO_PASSAGE, Turn, Utterance
 from kg_bart_agent.words import terms, words

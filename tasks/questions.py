@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 from parlai.core.opt import Opt
 from parlai.core.params import ParlaiParser
 
+from kg_bart_agent.assistant.filter import training_pool
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.outline import clean
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge import indexing
-from kg_bart_agent.knowledge.filter import training_pool
-from kg_bart_agent.knowledge.outline import clean
-from kg_bart_agent.knowledge.store import KnowledgeBase
 from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import (
     Episode,

@@ -2,10 +2,11 @@
 
 import pytest
 
-from kg_bart_agent import Chat, KgBartError, Passage, Reply, Utterance, grounding
-from kg_bart_agent.knowledge import indexing
-from kg_bart_agent.knowledge.intent import read_intent
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent import Chat, KgBartError, Passage, Reply, Utterance
+from kg_bart_agent.assistant import verify
+from kg_bart_agent.assistant.intent import read_intent
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.values import Purpose
 from tests import tiny
 
@@ -115,7 +116,7 @@ RULE = Passage("Dogs", "Dogs are not allowed on deck.")
     ],
 )
 def test_an_unsupported_reply_becomes_a_quote(text):
-    checked = grounding.checked(Reply(text, (FACT, RULE)), Purpose.CHAT, FACT)
+    checked = verify.checked(Reply(text, (FACT, RULE)), Purpose.CHAT, FACT)
     assert (checked.text, checked.citations) == (FACT.text, (FACT,))
 
 
@@ -130,21 +131,21 @@ def test_an_unsupported_reply_becomes_a_quote(text):
     ],
 )
 def test_small_words_and_conditions_matter(fact, claim):
-    assert not grounding.supports(Passage("", fact), claim)
+    assert not verify.supports(Passage("", fact), claim)
 
 
 def test_supported_sentences_stay_and_are_what_is_cited():
     reply = Reply("That's great! I have a boat. I know that dogs are not allowed on deck.", (FACT, RULE))
-    checked = grounding.checked(reply, Purpose.CHAT, FACT)
+    checked = verify.checked(reply, Purpose.CHAT, FACT)
     assert (checked.text, checked.citations) == ("That's great! Dogs are not allowed on deck.", (RULE,))
 
 
 def test_half_an_answer_is_enough_for_chat_but_not_for_a_question():
     reply = Reply("The ferry carries 200 people.", (FACT,))
-    assert grounding.checked(reply, Purpose.CHAT, FACT).text == reply.text
-    assert grounding.checked(reply, Purpose.QUESTION, FACT).text == FACT.text
+    assert verify.checked(reply, Purpose.CHAT, FACT).text == reply.text
+    assert verify.checked(reply, Purpose.QUESTION, FACT).text == FACT.text
 
 
 def test_citations_follow_the_reply_and_not_the_ranking():
-    assert grounding.cite("Sadly no dogs are allowed on deck", (FACT, RULE)) == (RULE,)
-    assert grounding.cite("I like that ferry", (FACT, RULE)) == ()
+    assert verify.cite("Sadly no dogs are allowed on deck", (FACT, RULE)) == (RULE,)
+    assert verify.cite("I like that ferry", (FACT, RULE)) == ()

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from kg_bart_agent.knowledge import indexing, lookup
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.assistant import lookup
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from tests import tiny
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format*"))

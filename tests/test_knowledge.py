@@ -14,9 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError, cli
-from kg_bart_agent.knowledge import indexing, lookup, readers
-from kg_bart_agent.knowledge.outline import Section
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.assistant import lookup
+from kg_bart_agent.documents import indexing, readers
+from kg_bart_agent.documents.outline import Section
+from kg_bart_agent.documents.store import KnowledgeBase
 
 
 @pytest.fixture

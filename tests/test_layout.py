@@ -24,11 +24,13 @@ def imports(path):
 @pytest.mark.parametrize(
     ("part", "may_use", "never"),
     [
-        ("model", BASICS, {"parlai", "sqlite3", "fastapi"}),
-        ("knowledge", BASICS, {"parlai", "torch", "transformers", "fastapi"}),
-        ("plugin", BASICS | {"model"}, {"sqlite3", "fastapi"}),
-        ("serve", BASICS | {"model", "knowledge", "chat"}, {"parlai", "sqlite3"}),
-        ("report", BASICS | {"model", "plugin", "pipeline", "agent"}, {"sqlite3", "fastapi"}),
+        ("model", BASICS | {"runtime"}, {"parlai", "sqlite3", "fastapi"}),
+        ("runtime", BASICS | {"model"}, {"parlai", "sqlite3", "fastapi"}),
+        ("documents", BASICS, {"parlai", "torch", "transformers", "fastapi"}),
+        ("assistant", BASICS | {"model", "runtime", "documents", "pipeline"}, {"parlai", "sqlite3", "fastapi"}),
+        ("plugin", BASICS | {"model", "runtime"}, {"sqlite3", "fastapi"}),
+        ("serve", BASICS | {"model", "runtime", "documents", "assistant", "chat"}, {"parlai", "sqlite3"}),
+        ("report", BASICS | {"model", "runtime", "plugin", "pipeline", "agent"}, {"sqlite3", "fastapi"}),
     ],
 )
 def test_each_part_knows_only_what_lies_below_it(part, may_use, never):

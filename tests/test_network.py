@@ -19,15 +19,16 @@ from transformers import (
 )
 
 from kg_bart_agent import KgBartError
-from kg_bart_agent.model import engine as engines
-from kg_bart_agent.model import precision, pretrained
+from kg_bart_agent.model import pretrained
 from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
-from kg_bart_agent.model.cache import Cache
-from kg_bart_agent.model.engine import Engine
 from kg_bart_agent.model.network import KgBart
-from kg_bart_agent.model.packing import Packing
 from kg_bart_agent.model.training import Objective, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
+from kg_bart_agent.runtime import engine as engines
+from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.cache import Cache
+from kg_bart_agent.runtime.engine import Engine
+from kg_bart_agent.runtime.packing import Packing
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Turn, Utterance
 from tests import tiny
 from tests.plain import HEADS, Plain

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from reportlab.pdfgen.canvas import Canvas
 
 from kg_bart_agent import KgBartError
-from kg_bart_agent.knowledge.outline import LONGEST_PASSAGE, Section, clean
-from kg_bart_agent.knowledge.readers import EXTENSIONS, read
+from kg_bart_agent.documents.outline import LONGEST_PASSAGE, Section, clean
+from kg_bart_agent.documents.readers import EXTENSIONS, read
 
 
 def passages(name, data, notes=None):

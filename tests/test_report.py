@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kg_bart_agent.cli import main
-from kg_bart_agent.model import engine
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.network import KgBart
 from kg_bart_agent.model.pretrained import fetch
@@ -20,6 +19,7 @@ from kg_bart_agent.report import published
 from kg_bart_agent.report.intervals import Resampler, estimate
 from kg_bart_agent.report.judges import Exchange, Groundedness, Usr
 from kg_bart_agent.report.splits import Listener
+from kg_bart_agent.runtime import engine
 from kg_bart_agent.values import SEEN, UNSEEN
 from tests import tiny
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError
-from kg_bart_agent.model.choices import FewerChoices
-from kg_bart_agent.model.engine import Engine
-from kg_bart_agent.model.search import Decoding, Guide, Search, _top
 from kg_bart_agent.pipeline import Pipeline
+from kg_bart_agent.runtime.choices import FewerChoices
+from kg_bart_agent.runtime.engine import Engine
+from kg_bart_agent.runtime.search import Decoding, Guide, Search, _top
 from tests import tiny
 from tests.plain import Plain
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError
-from kg_bart_agent.knowledge import indexing
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.tasks.dialogues import parse_dialogue
 from kg_bart_agent.tasks.episodes import split_of
 from tests import tiny

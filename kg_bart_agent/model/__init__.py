@@ -1,1 +1,1 @@
-"""PyTorch: BART, the selector, search and checkpoints. Knows no ParlAI message, SQL or HTTP."""
+"""The paper: the network, its selector, its losses and its checkpoints. Knows no ParlAI message, SQL or HTTP."""

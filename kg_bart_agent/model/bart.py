@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from kg_bart_agent.model.gpu import send
 from kg_bart_agent.model.layers import DecoderLayer, EncoderLayer, LayerShape, Linear
 from kg_bart_agent.model.memory import Memory, Past
-from kg_bart_agent.model.packing import Encoded, Packing, round_up
+from kg_bart_agent.runtime.gpu import send
+from kg_bart_agent.runtime.packing import Encoded, Packing, round_up
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows
 

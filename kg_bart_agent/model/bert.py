@@ -14,12 +14,12 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model import pretrained
-from kg_bart_agent.model.cache import Cache
 from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear
-from kg_bart_agent.model.packing import Encoded, Packing, chunks
 from kg_bart_agent.model.tokens import encodable
+from kg_bart_agent.runtime import precision as precisions
+from kg_bart_agent.runtime.cache import Cache
+from kg_bart_agent.runtime.packing import Encoded, Packing, chunks
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kg_bart_agent.model.bert import shared_embedder
-from kg_bart_agent.model.gpu import send
+from kg_bart_agent.runtime.gpu import send
 from kg_bart_agent.values import Embed, Passage, Turn
 from kg_bart_agent.words import share, terms, words
 

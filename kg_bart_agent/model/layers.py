@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from kg_bart_agent.model import precision
-from kg_bart_agent.model.packing import Packing
+from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.packing import Packing
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from kg_bart_agent.model.gpu import send
+from kg_bart_agent.runtime.gpu import send
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from kg_bart_agent.model.bart import Bart
 from kg_bart_agent.model.flow import Flow
-from kg_bart_agent.model.gpu import send
 from kg_bart_agent.model.layers import Linear
 from kg_bart_agent.model.memory import Memory, Past
-from kg_bart_agent.model.packing import Encoded, Packing, round_up
 from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
+from kg_bart_agent.runtime.gpu import send
+from kg_bart_agent.runtime.packing import Encoded, Packing, round_up
 from kg_bart_agent.values import Turn
 
 KEY_WIDTH = 512

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from kg_bart_agent.model.flow import Flow
-from kg_bart_agent.model.gpu import Fetch, send
 from kg_bart_agent.model.network import KgBart, Likelihood, Recalled
+from kg_bart_agent.runtime.gpu import Fetch, send
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage
 
 GOLD_ALONE = 0.3  # how often a ranked memory holds the gold alone, as it nearly does when sure

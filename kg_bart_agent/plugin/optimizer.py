@@ -12,9 +12,9 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import Checkpoint
-from kg_bart_agent.model.gpu import Fetch
 from kg_bart_agent.model.training import Losses, Objective
 from kg_bart_agent.plugin.schedule import Schedule, ScheduleState
+from kg_bart_agent.runtime.gpu import Fetch
 
 PATIENCE = 5  # skipped batches in a row that stop the run
 _NO_MEMORY = (

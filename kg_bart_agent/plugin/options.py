@@ -15,10 +15,10 @@ from parlai.core.params import ParlaiParser
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.bert import EMBEDDER
 from kg_bart_agent.model.checkpoint import Checkpoint
-from kg_bart_agent.model.engine import SHORTLIST
 from kg_bart_agent.model.network import Architecture
-from kg_bart_agent.model.precision import PRECISIONS
-from kg_bart_agent.model.search import COPY_BONUS, Decoding
+from kg_bart_agent.runtime.engine import SHORTLIST
+from kg_bart_agent.runtime.precision import PRECISIONS
+from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
 
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {

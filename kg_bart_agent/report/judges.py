@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from kg_bart_agent.model import precision
 from kg_bart_agent.model.bert import EMBEDDER, shared_embedder
 from kg_bart_agent.model.pretrained import reading
 from kg_bart_agent.model.tokens import encodable
+from kg_bart_agent.runtime import precision
 from kg_bart_agent.words import terms, words
 
 INFERENCE = "cross-encoder/nli-MiniLM2-L6-H768"

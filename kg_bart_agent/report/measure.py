@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from parlai.core.metrics import F1Metric
 
-from kg_bart_agent.model.drafts import Habits
 from kg_bart_agent.pipeline import Pipeline, Plan
 from kg_bart_agent.plugin import metrics
 from kg_bart_agent.report.splits import Case
+from kg_bart_agent.runtime.drafts import Habits
 from kg_bart_agent.values import NO_PASSAGE, Passage, Reply, Turn
 from kg_bart_agent.words import stems
 

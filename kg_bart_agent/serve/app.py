@@ -17,8 +17,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from kg_bart_agent.chat import Chat
+from kg_bart_agent.documents.indexing import UnreadableError, add_document
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.indexing import UnreadableError, add_document
 from kg_bart_agent.serve.guard import ApiError, admit, is_loopback, read_body
 from kg_bart_agent.serve.protocol import MODEL_NAME, Completion
 from kg_bart_agent.serve.worker import Job, QueueFullError, Worker

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from kg_bart_agent.knowledge.filter import LONGEST_MESSAGE
-from kg_bart_agent.model.search import Decoding
+from kg_bart_agent.assistant.filter import LONGEST_MESSAGE
 from kg_bart_agent.model.tokens import Vocabulary
+from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.serve.guard import ApiError
 from kg_bart_agent.values import NO_PASSAGE, Passage, Reply, Utterance, as_dicts
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from kg_bart_agent.chat import Chat
-from kg_bart_agent.model.search import Decoding
+from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.values import Passage, Reply, Turn, Utterance
 
 BATCH = 16

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from kg_bart_agent.model.gpu import send
+from kg_bart_agent.runtime.gpu import send
 
 _Name = TypeVar("_Name")
 

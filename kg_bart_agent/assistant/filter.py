@@ -7,13 +7,13 @@ passage goes with it to the selector, and decides whether there is an answer at 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from kg_bart_agent.assistant.evidence import POOL, Evidence, Rerank, enough, weigh
+from kg_bart_agent.assistant.intent import PRONOUNS, Intent, read_intent
+from kg_bart_agent.assistant.lookup import look_up, named
+from kg_bart_agent.assistant.nearest import Nearest
+from kg_bart_agent.assistant.subject import Subject, find_subject
+from kg_bart_agent.documents.store import KnowledgeBase, Row, Snapshot, opening
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.evidence import POOL, Evidence, Rerank, enough, weigh
-from kg_bart_agent.knowledge.intent import PRONOUNS, Intent, read_intent
-from kg_bart_agent.knowledge.lookup import look_up, named
-from kg_bart_agent.knowledge.nearest import Nearest
-from kg_bart_agent.knowledge.store import KnowledgeBase, Row, Snapshot, opening
-from kg_bart_agent.knowledge.subject import Subject, find_subject
 from kg_bart_agent.values import Embed, Passage, Purpose, Turn, Utterance
 from kg_bart_agent.words import FUNCTION_WORDS, share, terms, words
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pypdfium2
 import pypdfium2.raw as pdfium
 
+from kg_bart_agent.documents.outline import Outline, Section
+from kg_bart_agent.documents.plain import add_lines
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.outline import Outline, Section
-from kg_bart_agent.knowledge.plain import add_lines
 
 _MARGIN = 0.09  # of the page's height
 _PAGE_NUMBER = re.compile(r"\W*(page )?#( ?(of|/) ?#)?\W*")

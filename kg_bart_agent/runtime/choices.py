@@ -8,8 +8,8 @@ first ids, and after them one column for each of the turn's own rare tokens.
 import torch
 from torch import Tensor
 
-from kg_bart_agent.model import precision as precisions
 from kg_bart_agent.model.layers import Linear
+from kg_bart_agent.runtime import precision as precisions
 
 COMMON = 16384
 BLANK = -1  # pads a row of tokens, and matches none

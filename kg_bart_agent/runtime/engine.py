@@ -12,16 +12,16 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from kg_bart_agent.model import precision as precisions
-from kg_bart_agent.model.cache import Cache
-from kg_bart_agent.model.choices import COMMON, Choices, FewerChoices
-from kg_bart_agent.model.drafts import Habits
-from kg_bart_agent.model.gpu import Recorder
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, Recalled
-from kg_bart_agent.model.packing import chunks
-from kg_bart_agent.model.search import Decoding, Guide, Search
 from kg_bart_agent.model.tokens import PASSAGE_LIMIT, Tokens
+from kg_bart_agent.runtime import precision as precisions
+from kg_bart_agent.runtime.cache import Cache
+from kg_bart_agent.runtime.choices import COMMON, Choices, FewerChoices
+from kg_bart_agent.runtime.drafts import Habits
+from kg_bart_agent.runtime.gpu import Recorder
+from kg_bart_agent.runtime.packing import chunks
+from kg_bart_agent.runtime.search import Decoding, Guide, Search
 from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kg_bart_agent.knowledge.outline import Outline
+from kg_bart_agent.documents.outline import Outline
 
 _BULLET = re.compile(r"\s*(?:[-*+•◦▪●–\x7f\uf0b7]|\d{1,2}[.)])\s+")
 _RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")

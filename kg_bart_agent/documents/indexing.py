@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kg_bart_agent.documents import readers
+from kg_bart_agent.documents.outline import Section
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge import readers
-from kg_bart_agent.knowledge.outline import Section
-from kg_bart_agent.knowledge.store import KnowledgeBase
 
 SAMPLE = Path(__file__).parent / "sample"
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from kg_bart_agent.documents.outline import Outline, Section, clean
+from kg_bart_agent.documents.plain import add_text
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.outline import Outline, Section, clean
-from kg_bart_agent.knowledge.plain import add_text
 
 _TITLES = ("title", "question", "heading", "name", "topic", "subject", "titles", "questions")
 _TEXTS = ("text", "answer", "content", "body", "description", "texts", "answers")

@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kg_bart_agent.knowledge.lookup import look_up, named, weight_in
-from kg_bart_agent.knowledge.nearest import Nearest
-from kg_bart_agent.knowledge.store import Row, Snapshot, opening
+from kg_bart_agent.assistant.lookup import look_up, named, weight_in
+from kg_bart_agent.assistant.nearest import Nearest
+from kg_bart_agent.documents.store import Row, Snapshot, opening
 
 Rerank = Callable[[str, Sequence[str]], list[float]]
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from kg_bart_agent.knowledge.store import SECTION, Row, Snapshot, title_key
+from kg_bart_agent.documents.store import SECTION, Row, Snapshot, title_key
 from kg_bart_agent.words import stems, terms
 
 POSTINGS = 1500

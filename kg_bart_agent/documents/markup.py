@@ -9,8 +9,8 @@ import lxml.html
 import mistune
 from lxml.html import HtmlElement
 
+from kg_bart_agent.documents.outline import Outline, Section, clean
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.outline import Outline, Section, clean
 from kg_bart_agent.words import word_set
 
 LARGEST_UNPACKED = 500_000_000  # bytes in a Word file, which is a zip archive

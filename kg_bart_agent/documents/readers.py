@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from kg_bart_agent.documents import records
+from kg_bart_agent.documents.outline import Outline, Section
+from kg_bart_agent.documents.plain import add_text
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge import records
-from kg_bart_agent.knowledge.outline import Outline, Section
-from kg_bart_agent.knowledge.plain import add_text
 
 LARGEST_FILE = 200_000_000  # bytes
 LARGEST_MARKUP = {".md": 20_000_000, ".markdown": 20_000_000, ".html": 50_000_000, ".htm": 50_000_000}  # held as trees
@@ -62,11 +62,11 @@ def _read(kind: str, name: str, data: bytes, notes: list[str]) -> Iterator[Secti
         add_text(outline, decode(data), headings=True)
         yield from outline.sections()
     elif kind == ".pdf":
-        from kg_bart_agent.knowledge.pdf import read_pdf
+        from kg_bart_agent.documents.pdf import read_pdf
 
         yield from read_pdf(data, name, notes)
     else:
-        from kg_bart_agent.knowledge import markup
+        from kg_bart_agent.documents import markup
 
         if kind == ".docx":
             yield from markup.read_word(data, name)

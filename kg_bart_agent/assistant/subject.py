@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from kg_bart_agent.knowledge.intent import PRONOUNS, STOCK_REPLIES, read_intent
-from kg_bart_agent.knowledge.lookup import look_up
-from kg_bart_agent.knowledge.store import Row, Snapshot
+from kg_bart_agent.assistant.intent import PRONOUNS, STOCK_REPLIES, read_intent
+from kg_bart_agent.assistant.lookup import look_up
+from kg_bart_agent.documents.store import Row, Snapshot
 from kg_bart_agent.values import Purpose, Turn, Utterance
 from kg_bart_agent.words import share, terms, words
 

@@ -13,8 +13,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from kg_bart_agent.documents.outline import Section
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.knowledge.outline import Section
 from kg_bart_agent.values import Passage
 from kg_bart_agent.words import stems
 

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from kg_bart_agent.knowledge.filter import Filter, training_pool
-from kg_bart_agent.knowledge.indexing import add_sample
-from kg_bart_agent.knowledge.store import KnowledgeBase
+from kg_bart_agent.assistant.filter import Filter, training_pool
+from kg_bart_agent.documents.indexing import add_sample
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.model.bert import EMBEDDER, Reranker, shared_embedder
-from kg_bart_agent.model.precision import NARROW, resolve
+from kg_bart_agent.runtime.precision import NARROW, resolve
 from kg_bart_agent.values import Turn
 
 

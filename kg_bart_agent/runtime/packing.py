@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kg_bart_agent.model.gpu import send
+from kg_bart_agent.runtime.gpu import send
 
 _Sized = TypeVar("_Sized", bound=Sized)
 

@@ -17,12 +17,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.model.choices import BLANK, Choices
-from kg_bart_agent.model.drafts import Drafter, Habits
-from kg_bart_agent.model.gpu import Fetch, Recorder, send
 from kg_bart_agent.model.memory import Memory, Past
 from kg_bart_agent.model.network import KgBart
-from kg_bart_agent.model.packing import round_up
+from kg_bart_agent.runtime.choices import BLANK, Choices
+from kg_bart_agent.runtime.drafts import Drafter, Habits
+from kg_bart_agent.runtime.gpu import Fetch, Recorder, send
+from kg_bart_agent.runtime.packing import round_up
 
 METHODS = ("greedy", "beam", "topk", "nucleus", "delayedbeam", "delayednucleusbeam")
 COPY_BONUS = {"paper": 0.0, "fast": 2.0}  # for the models of each recipe

@@ -6,7 +6,7 @@ embedding everything takes a second or two. The vectors live in memory and follo
 
 import numpy as np
 
-from kg_bart_agent.knowledge.store import Row, Snapshot
+from kg_bart_agent.documents.store import Row, Snapshot
 from kg_bart_agent.values import Embed
 
 LARGEST = 2000  # passages

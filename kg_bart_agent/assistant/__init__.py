@@ -1,0 +1,1 @@
+"""Chat over a knowledge base: retrieve, rank, decide, quote and verify."""

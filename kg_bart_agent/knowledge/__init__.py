@@ -1,1 +1,0 @@
-"""Documents -> sentences -> store -> candidates. Knows no BART and no ParlAI."""
