@@ -6,7 +6,7 @@ from typing import Any
 from parlai.core.opt import Opt
 from parlai.core.params import ParlaiParser
 
-from kg_bart_agent.documents.outline import clean
+from kg_bart_agent.documents.blocks import clean
 from kg_bart_agent.documents.records import named_fields
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.plugin.options import as_typed

@@ -9,7 +9,7 @@ from parlai.core.params import ParlaiParser
 
 from kg_bart_agent.assistant.filter import training_pool
 from kg_bart_agent.documents import indexing
-from kg_bart_agent.documents.outline import clean
+from kg_bart_agent.documents.blocks import clean
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.plugin.options import as_typed

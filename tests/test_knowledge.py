@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from kg_bart_agent import KgBartError, cli
 from kg_bart_agent.assistant import lookup
 from kg_bart_agent.documents import indexing, readers
-from kg_bart_agent.documents.outline import Section
+from kg_bart_agent.documents.blocks import Section
 from kg_bart_agent.documents.store import KnowledgeBase
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from reportlab.pdfgen.canvas import Canvas
 
 from kg_bart_agent import KgBartError
-from kg_bart_agent.documents.outline import LONGEST_PASSAGE, Section, clean
+from kg_bart_agent.documents.blocks import LONGEST_PASSAGE, Section, clean
 from kg_bart_agent.documents.readers import EXTENSIONS, read
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kg_bart_agent.documents import readers
-from kg_bart_agent.documents.outline import Section
+from kg_bart_agent.documents.blocks import Section
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
 
@@ -35,7 +35,7 @@ def add_document(base: KnowledgeBase, name: str, data: bytes, advance: Callable[
         try:
             for section in readers.read(name, data, notes):
                 yield section
-                advance(sum(map(len, section.paragraphs)))
+                advance(sum(len(block.text) for block in section.blocks))
         except KgBartError as error:
             raise UnreadableError(str(error)) from error
 

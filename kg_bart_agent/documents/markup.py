@@ -9,7 +9,7 @@ import lxml.html
 import mistune
 from lxml.html import HtmlElement
 
-from kg_bart_agent.documents.outline import Outline, Section, clean
+from kg_bart_agent.documents.blocks import Outline, Section, clean
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.words import word_set
 

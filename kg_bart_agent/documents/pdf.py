@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pypdfium2
 import pypdfium2.raw as pdfium
 
-from kg_bart_agent.documents.outline import Outline, Section
+from kg_bart_agent.documents.blocks import Outline, Section
 from kg_bart_agent.documents.plain import add_lines
 from kg_bart_agent.errors import KgBartError
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kg_bart_agent.documents.outline import Outline
+from kg_bart_agent.documents.blocks import Outline, item, paragraph
 
 _BULLET = re.compile(r"\s*(?:[-*+•◦▪●–\x7f\uf0b7]|\d{1,2}[.)])\s+")
 _RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")
@@ -29,9 +29,10 @@ def unwrap(lines: Sequence[str]) -> Iterator[str]:
 def add_lines(outline: Outline, lines: Sequence[str]) -> None:
     for block in unwrap(lines):
         if bullet := _BULLET.match(block):
-            outline.item(block[bullet.end() :])
+            number = bullet[0].strip()
+            outline.add(item(block[bullet.end() :], number if number[0].isdigit() else ""))
         else:
-            outline.paragraph(block)
+            outline.add(paragraph(block))
 
 
 def add_text(outline: Outline, text: str, *, headings: bool) -> None:

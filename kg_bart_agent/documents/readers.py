@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from kg_bart_agent.documents import records
-from kg_bart_agent.documents.outline import Outline, Section
+from kg_bart_agent.documents.blocks import Outline, Section
 from kg_bart_agent.documents.plain import add_text
 from kg_bart_agent.errors import KgBartError
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from kg_bart_agent.documents.outline import Outline, Section, clean
+from kg_bart_agent.documents.blocks import Outline, Section, clean
 from kg_bart_agent.documents.plain import add_text
 from kg_bart_agent.errors import KgBartError
 

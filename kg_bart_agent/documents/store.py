@@ -13,8 +13,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kg_bart_agent.documents.outline import Section
+from kg_bart_agent.documents.blocks import Section
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.documents.pieces import pieces
 from kg_bart_agent.values import Passage
 from kg_bart_agent.words import stems
 
@@ -135,7 +136,7 @@ class KnowledgeBase:
             ):
                 old[known].append(row)
             for section in sections:
-                text = "\n".join([section.title, section.above, *section.paragraphs])
+                text = "\n".join([section.title, section.above, repr(section.blocks)])
                 same = hashlib.blake2b(text.encode(), digest_size=16).digest()
                 if not old.get(same):
                     _insert(db, document, same, section)
@@ -155,7 +156,7 @@ class KnowledgeBase:
 
 
 def _insert(db: sqlite3.Connection, document: int, digest: bytes, section: Section) -> None:
-    sentences, key = list(section.sentences()), title_key(stems(section.title))
+    sentences, key = [piece.text for piece in pieces(section.blocks)], title_key(stems(section.title))
     values = [document, digest, section.title, section.above, section.place, key, len(sentences)]
     own = db.execute("INSERT INTO sections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
     assert own is not None
