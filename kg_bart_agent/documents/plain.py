@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kg_bart_agent.documents.blocks import Outline, item, paragraph
+from kg_bart_agent.documents.blocks import Outline, Section, item, paragraph
 
 _BULLET = re.compile(r"\s*(?:[-*+•◦▪●–\x7f\uf0b7]|\d{1,2}[.)])\s+")
 _RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")
@@ -50,3 +50,9 @@ def add_text(outline: Outline, text: str, *, headings: bool) -> None:
             add_lines(outline, rest)
         else:
             add_lines(outline, [lines[0], *rest])
+
+
+def read_text(text: str, name: str, notes: list[str]) -> list[Section]:
+    outline = Outline(name)
+    add_text(outline, text, headings=True)
+    return outline.sections()

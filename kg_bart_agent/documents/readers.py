@@ -1,23 +1,40 @@
-"""A file's bytes -> sections, by its extension. A format's library is imported when it is met."""
+"""A file's bytes -> sections, by its extension. A format's module is imported when it is met."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import PurePath
+from typing import Literal, NamedTuple
 
-from kg_bart_agent.documents import records
-from kg_bart_agent.documents.blocks import Outline, Section
-from kg_bart_agent.documents.plain import add_text
+from kg_bart_agent.documents.blocks import Section
 from kg_bart_agent.errors import KgBartError
 
 LARGEST_FILE = 200_000_000  # bytes
-LARGEST_MARKUP = {".md": 20_000_000, ".markdown": 20_000_000, ".html": 50_000_000, ".htm": 50_000_000}  # held as trees
-_RECORDS = {
-    ".json": records.json_list,
-    ".jsonl": records.json_lines,
-    ".ndjson": records.json_lines,
-    ".csv": records.table_rows,
-    ".tsv": records.table_rows,
+
+
+class Reader(NamedTuple):
+    """A function of this package, called as `function(content, name, notes)`, that gives sections."""
+
+    module: str
+    function: str
+    content: Literal["bytes", "text", "html"] = "bytes"  # HTML is text that may declare its encoding
+    largest: int = LARGEST_FILE  # bytes; less where the whole file is held as a tree
+
+
+READERS = {
+    ".txt": Reader("plain", "read_text", "text"),
+    ".md": Reader("markup", "read_markdown", "text", 20_000_000),
+    ".markdown": Reader("markup", "read_markdown", "text", 20_000_000),
+    ".html": Reader("markup", "read_html", "html", 50_000_000),
+    ".htm": Reader("markup", "read_html", "html", 50_000_000),
+    ".pdf": Reader("pdf", "read_pdf"),
+    ".docx": Reader("office", "read_word"),
+    ".csv": Reader("records", "read_csv", "text"),
+    ".tsv": Reader("records", "read_tsv", "text"),
+    ".json": Reader("records", "read_json", "text"),
+    ".jsonl": Reader("records", "read_json_lines", "text"),
+    ".ndjson": Reader("records", "read_json_lines", "text"),
 }
-EXTENSIONS = (".txt", ".md", ".markdown", ".html", ".htm", ".pdf", ".docx", *_RECORDS)
+EXTENSIONS = tuple(READERS)
 
 
 def decode(data: bytes, *, html: bool = False) -> str:
@@ -44,33 +61,20 @@ def read(filename: str, data: bytes, notes: list[str]) -> Iterator[Section]:
         raise
     except RecursionError as error:
         raise KgBartError("its tags or brackets are nested about a thousand deep; close them") from error
+    except MemoryError as error:
+        raise KgBartError("it needs too much memory to read; split it") from error
     except Exception as error:  # each library has its own errors for a broken file
         raise KgBartError(f"it is broken ({type(error).__name__}: {str(error)[:100]})") from error
 
 
-def _read(kind: str, name: str, data: bytes, notes: list[str]) -> Iterator[Section]:
-    if kind not in EXTENSIONS:
+def _read(extension: str, name: str, data: bytes, notes: list[str]) -> Iterator[Section]:
+    if extension not in READERS:
         raise KgBartError(f"its kind is not one of {' '.join(EXTENSIONS)}")
-    if len(data) > LARGEST_MARKUP.get(kind, len(data)):
-        raise KgBartError(f"it is over {LARGEST_MARKUP[kind] // 10**6} MB; split it")
-    if not data.strip():
+    reader = READERS[extension]
+    if len(data) > reader.largest:
+        raise KgBartError(f"it is over {reader.largest // 10**6} MB; split it")
+    if not data or data.isspace():
         return
-    if kind in _RECORDS:
-        yield from records.read_records(_RECORDS[kind](decode(data)), name, notes)
-    elif kind == ".txt":
-        outline = Outline(name)
-        add_text(outline, decode(data), headings=True)
-        yield from outline.sections()
-    elif kind == ".pdf":
-        from kg_bart_agent.documents.pdf import read_pdf
-
-        yield from read_pdf(data, name, notes)
-    else:
-        from kg_bart_agent.documents import markup
-
-        if kind == ".docx":
-            yield from markup.read_word(data, name)
-        elif kind in (".html", ".htm"):
-            yield from markup.read_html(decode(data, html=True), name)
-        else:
-            yield from markup.read_markdown(decode(data), name)
+    function = getattr(import_module(f"{__package__}.{reader.module}"), reader.function)
+    content = data if reader.content == "bytes" else decode(data, html=reader.content == "html")
+    yield from function(content, name, notes)
