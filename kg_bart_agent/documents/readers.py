@@ -24,6 +24,8 @@ READERS = {
     ".txt": Reader("plain", "read_text", "text"),
     ".md": Reader("markup", "read_markdown", "text", 20_000_000),
     ".markdown": Reader("markup", "read_markdown", "text", 20_000_000),
+    ".mdx": Reader("markup", "read_markdown", "text", 20_000_000),
+    ".rst": Reader("markup", "read_rst", "text", 5_000_000),
     ".html": Reader("markup", "read_html", "html", 50_000_000),
     ".htm": Reader("markup", "read_html", "html", 50_000_000),
     ".pdf": Reader("pdf", "read_pdf"),

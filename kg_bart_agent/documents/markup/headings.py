@@ -1,0 +1,84 @@
+"""Lines that act as headings without being marked as such: bold ones, and the questions of an FAQ."""
+
+import re
+from typing import NamedTuple
+
+from kg_bart_agent.documents.blocks import Block, Kind, clean, label, paragraph
+
+BOLD_LEVEL = 7  # below every real heading
+_LONGEST_BOLD = 100  # characters; a longer bold line is emphasis
+_LONGEST_QUESTION = 200
+_QUESTION_MARK = re.compile(r"(?:Q|Question) ?\d{0,3}[:.)] ")
+_SENTENCE_END = re.compile(r"[a-z]{2}[.!] ")
+
+
+class Heading(NamedTuple):
+    level: int
+    text: str
+
+
+Part = Block | Heading
+
+
+def from_line(bold: str, rest: str) -> list[Part]:
+    """A run of inline text, as the bold words that open it and the rest. Both still have their line ends."""
+    title, after = clean(bold), clean(rest)
+    if not title and not after:
+        return []
+    if title and after == "?":
+        title, after = f"{title}?", ""
+    starts_anew = not after or after[0].isupper() or after[0].isdigit() or after[0] in "$£€"
+    apart = not after or rest.lstrip(" ").startswith("\n") or bold.rstrip(" ").endswith("\n")
+    is_title = apart and 0 < len(title) <= _LONGEST_BOLD and title[-1] not in ".,;:!"
+    if starts_anew and (is_title or _is_question(title)):
+        return [Heading(BOLD_LEVEL + _is_question(title), title), *([paragraph(after)] if after else [])]
+    return _split_question((bold + rest).strip())
+
+
+def _split_question(text: str) -> list[Part]:
+    """A question on a line of its own, or after "Q:", is parted from the answer that follows it."""
+    question, mark, answer = text.partition("?")
+    question = clean(question + mark)
+    apart = answer.lstrip(" ").startswith("\n") or _QUESTION_MARK.match(question)
+    if apart and answer.strip() and _is_question(question) and not answer.lstrip()[0].islower():
+        return [label(question, [paragraph(answer)])]
+    return [paragraph(text)]
+
+
+def _is_question(text: str) -> bool:
+    return text.endswith("?") and len(text) <= _LONGEST_QUESTION and not _SENTENCE_END.search(text, 10)
+
+
+def with_answers(parts: list[Part]) -> list[Part]:
+    """A paragraph that is only a question becomes the label of what follows, up to the next question or heading."""
+    joined: list[Part] = []
+    question: Block | None = None
+    for part in parts:
+        if isinstance(part, Heading):
+            question = None
+        elif part.kind in (Kind.PARAGRAPH, Kind.LABEL) and _is_question(part.text):
+            question = part
+        elif question:
+            question.kind = Kind.LABEL
+            question.children.append(part)
+            continue
+        joined.append(part)
+    return joined
+
+
+def nest(parts: list[Part]) -> list[Block]:
+    """Inside an item or a box, a heading starts no section. It labels what follows it there."""
+    blocks: list[Block] = []
+    open_headings: list[tuple[int, Block]] = []
+    for part in with_answers(parts):
+        while isinstance(part, Heading) and open_headings and open_headings[-1][0] >= part.level:
+            open_headings.pop()
+        block = paragraph(part.text) if isinstance(part, Heading) else part
+        if open_headings:
+            open_headings[-1][1].kind = Kind.LABEL
+            open_headings[-1][1].children.append(block)
+        else:
+            blocks.append(block)
+        if isinstance(part, Heading):
+            open_headings.append((part.level, block))
+    return blocks
