@@ -1,58 +1,255 @@
-"""Plain text, where only the layout of the lines shows headings, paragraphs and lists."""
+"""Plain text, where only the layout of the lines shows headings, questions, lists, tables and code."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, pairwise
 
-from kg_bart_agent.documents.blocks import Outline, Section, item, paragraph
+from kg_bart_agent.documents.aligned import aligned_table, may_be_row
+from kg_bart_agent.documents.blocks import LONGEST_HEADING, Block, Kind, Outline, Section, code, item, label, paragraph
 
-_BULLET = re.compile(r"\s*(?:[-*+•◦▪●–\x7f\uf0b7]|\d{1,2}[.)])\s+")
+_BULLET = re.compile(r"\s*(?:[-*+•◦▪●–\x7f\uf0b7]|(?P<number>\d{1,3}[.)]|\(?[a-z]\)|\([\divx]{1,4}\)|[a-z]\.))\s+")
+_CLAUSE = re.compile(r"\s*(?:\d{1,3}(?:\.\d{1,3}){1,4}\.?|Step \d{1,3}[.:]?)\s+[A-Z]")
+_FIELD = re.compile(r"\s*[A-Z][\w ]{0,24}:\s")
 _RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")
-_HEADING = re.compile(r"(\d+(\.\d+)*\.? )?[^\W\d_a-z][^:=]{0,70}[^\s.,;:!?=\"')]")
-
-
-def unwrap(lines: Sequence[str]) -> Iterator[str]:
-    """Join hard-wrapped lines. A line was wrapped if the next word would hardly have fitted on it."""
-    width = max(map(len, lines), default=0)
-    block: list[str] = []
-    for line in filter(str.strip, lines):
-        if block:
-            full = 30 <= width <= 200 and len(block[-1]) + len(line.split()[0]) >= 0.8 * width
-            runs_on = full and block[-1].rstrip()[-1] not in ".:!?" and not _BULLET.match(block[0])
-            if (_BULLET.match(line) and not runs_on) or not (full or line.lstrip()[0].islower()):
-                yield " ".join(block)
-                block = []
-        block.append(line)
-    if block:
-        yield " ".join(block)
-
-
-def add_lines(outline: Outline, lines: Sequence[str]) -> None:
-    for block in unwrap(lines):
-        if bullet := _BULLET.match(block):
-            number = bullet[0].strip()
-            outline.add(item(block[bullet.end() :], number if number[0].isdigit() else ""))
-        else:
-            outline.add(paragraph(block))
-
-
-def add_text(outline: Outline, text: str, *, headings: bool) -> None:
-    for number, block in enumerate(re.split(r"\n\s*\n", "\n".join(text.strip().splitlines()))):
-        lines = block.split("\n")
-        first, rest = lines[0].strip(), [line for line in lines[1:] if not _RULE.fullmatch(line)]
-        if _RULE.fullmatch(first):
-            add_lines(outline, rest)
-            continue
-        underlined = len(lines) > 1 and _RULE.fullmatch(lines[1])
-        apart = not rest or (len(first) < len(rest[0]) / 2 and not rest[0].lstrip()[:1].islower())
-        short = len(first.split()) <= 6 and _HEADING.fullmatch(first)
-        if headings and (underlined or (apart and short)):
-            outline.heading(2 if number else 1, first)
-            add_lines(outline, rest)
-        else:
-            add_lines(outline, [lines[0], *rest])
+_HEADING = re.compile(r"(?P<number>\d+(\.\d+)*\.? )?[^\W\d_a-z][^:=]{0,70}[^\s.,;:!?=\"')]")
+_HASHES = re.compile(r"(#{1,6}) +(?=\w)")
+_QUESTION = re.compile(r"\s*(?:Q|Question) ?\d{0,3}[:.)]\s+")
+_ANSWER = re.compile(r"\s*(?:A|Ans|Answer) ?\d{0,3}[:.)]\s+")
+_QUESTION_THEN_ANSWER = re.compile(r"([A-Z][^.?!]{8,200}\?)\s+(?=\S)")
+_SENTENCE_END = re.compile(r"[\w)\"'’”][.!?:][)\"'’”]?$")
+_CODE_SIGNS = re.compile(r"[{}=$<>\\]|\w\(|\s--?[a-z]")
+_CONTENTS_LINE = re.compile(r"\.{4} ?\d{1,4}$")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_FENCE = "```"
+_DEEPEST_LIST = 10
+_QUESTION_LEVEL = 9  # under any other heading
 
 
 def read_text(text: str, name: str, notes: list[str]) -> list[Section]:
     outline = Outline(name)
-    add_text(outline, text, headings=True)
+    layout = _Layout(outline, headings=True)
+    layout.add_text(_TERMINAL_COLOUR.sub("", text))
+    if layout.skipped_contents:
+        notes.append("its table of contents is left out")
     return outline.sections()
+
+
+def add_text(outline: Outline, text: str, *, headings: bool) -> None:
+    _Layout(outline, headings=headings).add_text(text)
+
+
+def add_lines(outline: Outline, lines: Sequence[str]) -> None:
+    """Lines with no blank one between them, as paragraphs and items."""
+    _Layout(outline, headings=False).add_lines(lines)
+
+
+def unwrap(lines: Sequence[str]) -> Iterator[str]:
+    """Join hard-wrapped lines."""
+    width = max(map(len, lines), default=0)
+    block: list[str] = []
+    for line in filter(str.strip, lines):
+        if block and not _continues(block, line, width):
+            yield " ".join(block)
+            block = []
+        block.append(line.rstrip())
+    if block:
+        yield " ".join(block)
+
+
+def _continues(block: list[str], line: str, width: int) -> bool:
+    """A line was wrapped if the next word would hardly have fitted on it."""
+    first, last = block[0], block[-1]
+    full = 30 <= width <= 200 and len(last) + len(line.split(None, 1)[0]) >= 0.8 * width
+    lower = line.lstrip()[0].islower()
+    if _BULLET.match(line) or _CLAUSE.match(line):
+        return full and last[-1] not in ".:;!?" and not (_BULLET.match(first) or _CLAUSE.match(first))
+    if _QUESTION.match(line) or _ANSWER.match(line) or (_FIELD.match(line) and _FIELD.match(last)):
+        return False
+    if last.endswith("?") and len(block) < 4 and not lower:
+        return False
+    if line.rstrip().endswith("?") and last[-1] in ".!" and not lower:
+        return False
+    hangs = len(first) < 200 and _BULLET.match(first) is not None and _indent(line) > _indent(first)
+    return full or lower or hangs
+
+
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+
+
+def _chunks(text: str) -> Iterator[list[str]]:
+    """Runs of lines, parted by blank lines, by fences, and around lines that are indented after a colon."""
+    chunk: list[str] = []
+    introduced = 0  # the indent of a chunk that follows a colon
+    lines = map(str.rstrip, text.splitlines())
+    for line in lines:
+        fence = line.lstrip().startswith(_FENCE) and line.count(_FENCE) == 1
+        opens = bool(chunk) and not introduced and chunk[-1].endswith(":") and _indent(line) > _indent(chunk[-1]) + 1
+        if chunk and (not line or fence or opens or (introduced and _indent(line) < introduced)):
+            yield chunk
+            chunk, introduced = [], _indent(line) if opens else 0
+        if fence:
+            yield [_FENCE, *_until_fence(lines)]
+        elif line:
+            chunk.append(line)
+    if chunk:
+        yield chunk
+
+
+def _until_fence(lines: Iterator[str]) -> Iterator[str]:
+    for line in lines:
+        if line.strip() == _FENCE:
+            return
+        yield line
+
+
+class _Layout:
+    """Adds chunks of lines to an outline, remembering the lists and the question that are still open."""
+
+    def __init__(self, outline: Outline, *, headings: bool) -> None:
+        self.outline = outline
+        self.headings = headings
+        self.skipped_contents = False
+        self._items: list[tuple[int, Block]] = []  # the open ones, outermost first, with their indents
+        self._last: Block | None = None
+        self._margin: int | None = None  # the indent of the last prose under this heading
+        self._code: list[str] = []
+        self._title = ""
+        self._unanswered = False
+
+    def add_text(self, text: str) -> None:
+        for chunk, following in pairwise(chain(_chunks(text), [[""]])):
+            if chunk[0] != _FENCE and self._is_code(chunk):
+                self._code += [*chunk, ""]
+                continue
+            self._end_code()
+            if chunk[0] == _FENCE:
+                self._code = chunk[1:]
+                self._end_code()
+            else:
+                self._add_chunk(self._after_heading(chunk, following[0]))
+        self._end_code()
+
+    def add_lines(self, lines: Sequence[str]) -> None:
+        for line, following in pairwise(chain(unwrap(lines), [""])):
+            if not (self.headings and self._add_question(line, following)):
+                self._add_line(line)
+
+    def _add_chunk(self, lines: list[str]) -> None:
+        if "contents" in self._title.lower() and lines and all(map(_CONTENTS_LINE.search, lines)):
+            self.skipped_contents = True
+            return
+        prose: list[str] = []
+        for tabular, members in groupby(lines, key=lambda line: may_be_row(line) and not _BULLET.match(line)):
+            run = list(members)
+            if tabular and (rows := aligned_table(run)):
+                self.add_lines(prose)
+                prose = []
+                for row in rows:
+                    self._add(row, _indent(run[0]))
+            else:
+                prose += [line for line in run if not _RULE.fullmatch(line)]
+        self.add_lines(prose)
+
+    def _is_code(self, lines: list[str]) -> bool:
+        """Set in from the prose above, and not itself prose, a list or a table."""
+        if self._margin is None or min(map(_indent, lines)) < self._margin + 2:
+            return False
+        signs = sum(bool(_CODE_SIGNS.search(line)) for line in lines)
+        if _BULLET.match(lines[0]) or (_SENTENCE_END.search(lines[-1][-3:]) and 2 * signs <= len(lines)):
+            return False
+        if not signs and all(map(may_be_row, lines)) and aligned_table(lines):
+            return False
+        return bool(signs or self._code or (self._last and self._last.text.endswith(":")))
+
+    def _end_code(self) -> None:
+        if self._code:
+            self._add(code(textwrap.dedent("\n".join(self._code))), _indent(self._code[0]))
+            self._code = []
+
+    def _after_heading(self, lines: list[str], following: str) -> list[str]:
+        """Adds the heading that opens these lines, if one does, and returns the rest."""
+        if len(lines) > 2 and _RULE.fullmatch(lines[0]) and _RULE.fullmatch(lines[2]):
+            lines = lines[1:]
+        first, rest = lines[0].strip(), lines[1:]
+        if not self.headings or _RULE.fullmatch(first):
+            return lines
+        is_title = not self._title and not rest[1:] and _HEADING.fullmatch(following)  # a heading over a heading
+        level = 1 if is_title else 2
+        if hashes := _HASHES.match(first):
+            self._heading(len(hashes[1]), first[hashes.end() :])
+        elif rest and _RULE.fullmatch(rest[0]) and not (may_be_row(first) and rest[1:] and may_be_row(rest[1])):
+            self._heading(1 if "=" in rest[0] else level, first)
+        elif self._is_heading(first, rest, following):
+            depth = first.split()[0].rstrip(".").count(".") if first[0].isdigit() else 0
+            self._heading(level + depth, first)
+        else:
+            return lines
+        return rest
+
+    def _is_heading(self, line: str, rest: list[str], following: str) -> bool:
+        shape = len(line) < 100 and len(line.split()) <= 6 and _HEADING.fullmatch(line)
+        awaited = self._unanswered or (self._last is not None and self._last.text.endswith(":"))
+        if not shape or awaited or may_be_row(line) or _QUESTION.match(line):
+            return False
+        below = rest[0] if rest else following
+        if step := _BULLET.match(line):  # "2. Fees" is a step if another stands beside it
+            beside = _BULLET.match(below)
+            if self._follows_step(step["number"]) or (beside and beside["number"]) or _indent(below) > 1:
+                return False
+        if not rest or line.isupper() > below.isupper():
+            return True
+        return len(line) < len(below) / 2 and not below.lstrip()[0].islower()
+
+    def _follows_step(self, number: str) -> bool:
+        previous = f"{int(number[:-1]) - 1}." if number[:-1].isdecimal() else ""
+        return any(block.number == previous for _, block in self._items)
+
+    def _heading(self, level: int, text: str) -> None:
+        self.outline.heading(level, text)
+        self._items, self._last, self._margin, self._title = [], None, None, text
+        self._unanswered = level == _QUESTION_LEVEL
+
+    def _add_question(self, line: str, following: str) -> bool:
+        """A question on a line of its own heads its answer."""
+        marked, bullet = _QUESTION.match(line), _BULLET.match(line)
+        opening = marked or bullet
+        text = line[opening.end() :] if opening else line.strip()
+        answered_below = text.endswith("?") or _ANSWER.match(following)
+        if marked and not answered_below and (both := _QUESTION_THEN_ANSWER.match(text)):
+            self._heading(_QUESTION_LEVEL, both[1])
+            self._add_line(text[both.end() :])
+            return True
+        alone = text.endswith("?") and text[0].isupper() and len(text) <= LONGEST_HEADING and ". " not in text
+        in_a_list = bullet and (not following or _BULLET.match(following))
+        if not marked and (in_a_list or not alone):
+            return False
+        self._heading(_QUESTION_LEVEL, text)
+        return True
+
+    def _add_line(self, line: str) -> None:
+        bullet = _BULLET.match(line)
+        answer = _ANSWER.match(line) if self._unanswered else None
+        opening = answer or bullet
+        text = line[opening.end() :] if opening else line.strip()
+        if bullet:
+            block = item(text, bullet["number"] or "")
+        elif self.headings and (both := _QUESTION_THEN_ANSWER.match(text)):
+            block = label(both[1], [paragraph(text[both.end() :])])
+        else:
+            block = paragraph(text)
+        self._add(block, _indent(line))
+        self._margin = _indent(line)
+
+    def _add(self, block: Block, indent: int) -> None:
+        """What is set in from an open item belongs to it."""
+        while self._items and self._items[-1][0] >= indent:
+            self._items.pop()
+        if self._items:
+            self._items[-1][1].children.append(block)
+        else:
+            self.outline.add(block)
+        if block.kind in (Kind.ITEM, Kind.STEP) and len(self._items) < _DEEPEST_LIST:
+            self._items.append((indent, block))
+        self._last, self._unanswered = block, False

@@ -56,6 +56,12 @@ def row(fields: Iterable[tuple[str, str]]) -> Block:
     return Block(Kind.ROW, "; ".join(parts))
 
 
+def column_names(header: Sequence[Sequence[str]]) -> list[str]:
+    """One name for each column, from the rows of a header."""
+    rows = [[_tidy(text, marked=True) for text in texts] for texts in header]
+    return _names(rows, max(map(len, rows), default=0))
+
+
 def is_figure(text: str) -> bool:
     """A year is not one, as years head columns."""
     return bool(_FIGURE.match(text)) and not _YEAR.fullmatch(text)
@@ -78,7 +84,9 @@ def _lay_out(rows: Iterable[Sequence[Cell | str]], header_rows: int) -> list[Row
                     hanging[covered] = (cell, number + cell.rows - 1)
         if any(cell.text for cell in placed.values()):
             end = 1 + max(column for column, cell in placed.items() if cell.text)
-            grid.append([placed.get(column, _EMPTY) for column in range(end)])
+            cells = [placed.get(column, _EMPTY) for column in range(end)]
+            repeats_one_name = end > 2 and len(set(_texts(cells))) == 1 and not is_figure(cells[0].text)
+            grid.append([cells[0]] * end if repeats_one_name else cells)  # how some formats write a merged row
     margin = min((next(at for at, cell in enumerate(cells) if cell.text) for cells in grid), default=0)
     return [cells[margin:] for cells in grid] if margin else grid
 
@@ -133,8 +141,8 @@ def _continues_header(three: list[Row]) -> bool:
         return True
     if any(is_figure(cell.text) for cell in cells):
         return False
-    merged = len(set(above)) < len(above)
-    gaps = len(_filled(above)) < len(cells) - 1 or (len(above) < len(cells))
+    merged = len(set(_texts(above))) < len(above)
+    gaps = len(_filled(above)) < len(cells) - 1 or len(above) < len(cells)
     if not cells[0].text or cells[0].text == above[0].text:
         return merged or gaps
     return (merged or gaps) and (not above[0].text or any(is_figure(cell.text) for cell in below))
