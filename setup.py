@@ -43,9 +43,10 @@ setup(
         "tqdm",
         "beautifulsoup4",
         "lxml",
-        "mammoth",
+        "firecrawl-anydoc>=0.2.5,<0.3",  # young: the Office reader mends what this version misreads
         "mistune>=3",
-        "pypdfium2>=5",
+        "liteparse>=2.21,<3",
+        "pillow",
         "fastapi",
         "pydantic>=2",
         "uvicorn",
@@ -53,7 +54,8 @@ setup(
         "matplotlib>=3.7",
     ],
     extras_require={
-        "test": ["pytest", "hypothesis", "openai", "playwright", "python-docx", "reportlab"],
+        "test": ["pytest", "hypothesis", "openai", "playwright", "openpyxl", "python-docx", "python-pptx", "reportlab"],
+        "ocr": ["rapidocr>=3.10,<4", "onnxruntime"],
         "lint": ["ruff", "mypy", "types-cachetools"],
         "benchmark": ["ctranslate2", "psutil"],
     },

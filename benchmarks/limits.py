@@ -1,45 +1,31 @@
 """Input just inside and just past each stated limit, under caps on time and memory: `python -m benchmarks.limits`."""
 
 import argparse
-import io
 import json
 import resource
 import subprocess
 import tempfile
-import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks.common import KG_BART, measured, seconds
+from benchmarks.files import zipped
 from benchmarks.generated import sentence
 from benchmarks.load import Server
 from kg_bart_agent.assistant.filter import LONGEST_MESSAGE
-from kg_bart_agent.documents.markup import LARGEST_UNPACKED
-from kg_bart_agent.documents.readers import LARGEST_FILE, LARGEST_MARKUP
+from kg_bart_agent.documents.office.archive import LARGEST_UNPACKED
+from kg_bart_agent.documents.readers import READERS
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.serve.app import LARGEST_CHAT, LARGEST_UPLOAD
 
 CAPS = {resource.RLIMIT_DATA: 8_000_000_000, resource.RLIMIT_CPU: 600}  # of each process: bytes and seconds
 PROSE = "".join(f"The {sentence(20)}.\n\n" for _ in range(1000))
-# Each file is its opening, and then its part over and over.
-SHAPES = {
-    "prose.txt": ("", PROSE),
-    "one word.txt": ("", "x"),
-    "one sentence.txt": ("", "cat dog "),
-    "prose.md": ("", f"# Part\n\n{PROSE}"),
-    "one paragraph.md": ("", PROSE.replace("\n\n", " *so* [a](b)\n")),
-    "brackets.md": ("", "[a *b ("),
-    "prose.html": ("", PROSE.replace("\n\n", "<p>")),
-    "nested.html": ("", "<div>The cat sat."),
-    "rows.csv": ("title,text\n", "".join(f"Cat,{line}\n" for line in PROSE.split("\n\n")[:-1])),
-    "rows.jsonl": ("", "".join(json.dumps({"text": line}) + "\n" for line in PROSE.split("\n\n")[:-1])),
-}
 
 
-def repeated(name: str, size: int) -> bytes:
-    opening, part = SHAPES[name]
-    return (opening + part * max(1, (size - len(opening)) // len(part))).encode()
+def prose(size: int, between: str = "\n\n") -> bytes:
+    part = PROSE.replace("\n\n", between)
+    return (part * (size // len(part))).encode()
 
 
 def index(name: str, data: bytes) -> None:
@@ -54,20 +40,12 @@ def index(name: str, data: bytes) -> None:
     print(f"{name}, {len(data) / 1e6:.1f} MB: {outcome}", flush=True)
 
 
-def shapes() -> None:
-    for name in SHAPES:
-        for size in (500_000, 5_000_000):
-            index(name, repeated(name, size))
-
-
 def largest() -> None:
-    for name in ("prose.txt", "prose.html", "brackets.md"):
-        limit = LARGEST_MARKUP.get(Path(name).suffix, LARGEST_FILE)
-        index(name, repeated(name, limit))
+    for name, between in (("prose.txt", "\n\n"), ("prose.html", "<p>"), ("prose.md", "\n\n"), ("prose.rst", "\n\n")):
+        limit = READERS[Path(name).suffix].largest
+        index(name, prose(limit, between))
         index(name, b"x" * (limit + 1))
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("word/document.xml", b" " * (LARGEST_UNPACKED + 1))
-    index("packed.docx", packed.getvalue())
+    index("packed.docx", zipped({"word/document.xml": b" " * (LARGEST_UNPACKED + 1)}))
 
 
 def requests() -> None:
@@ -87,7 +65,7 @@ def requests() -> None:
 
     with tempfile.TemporaryDirectory() as folder, Server(KnowledgeBase(f"{folder}/kb.db", create=True).path) as server:
         for size in (LARGEST_UPLOAD, LARGEST_UPLOAD + len(PROSE)):
-            data = repeated("prose.txt", size).decode()
+            data = prose(size).decode()
             attempt(f"upload of {len(data):,} bytes", partial(server.call, "PUT", "documents/prose.txt", data))
         for part in (PROSE.replace("\n", " "), "x", "what? ", "it's ", "hi, "):
             attempt(f"message of {part[:8]!r}", partial(chat, 1, (part * LONGEST_MESSAGE)[:LONGEST_MESSAGE]))
@@ -97,7 +75,7 @@ def requests() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (shapes, largest, requests)}
+    parts = {part.__name__: part for part in (largest, requests)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(parts))
     only = parser.parse_args().only
