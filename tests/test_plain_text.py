@@ -28,6 +28,8 @@ def test_wrapped_lines_are_joined_and_short_ones_kept_apart():
 
 def test_only_a_title_stands_over_other_headings():
     assert [place for place, _ in sections("Allowed\n\nTea.\n\nForbidden\n\nWine.")] == ["Allowed", "Forbidden"]
+    assert sections("2. Late Fees.\n\n  They are high.") == [("2. Late Fees.", "They are high.")]
+    assert sections("2. Fees\n\nPay.\n\n3. If you lose a key.\n\nCall.")[1] == ("3. If you lose a key.", "Call.")
     text = "Lease\n\n1. Rent\n\nPay it.\n\n1.1 Late rent\n\nCall us.\n\nKEYS\nTwo."
     assert [place for place, _ in sections(text)] == [
         "Lease > 1. Rent",

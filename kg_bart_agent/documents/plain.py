@@ -2,26 +2,21 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, groupby, pairwise
 
 from kg_bart_agent.documents.aligned import aligned_table, may_be_row
 from kg_bart_agent.documents.blocks import LONGEST_HEADING, Block, Kind, Outline, Section, code, item, label, paragraph
+from kg_bart_agent.documents.plain_lines import ANSWER, BULLET, FENCE, QUESTION, chunks, indent_of, unwrap
 
-_BULLET = re.compile(r"\s*(?:[-*+•◦▪●–\x7f\uf0b7]|(?P<number>\d{1,3}[.)]|\(?[a-z]\)|\([\divx]{1,4}\)|[a-z]\.))\s+")
-_CLAUSE = re.compile(r"\s*(?:\d{1,3}(?:\.\d{1,3}){1,4}\.?|Step \d{1,3}[.:]?)\s+[A-Z]")
-_FIELD = re.compile(r"\s*[A-Z][\w ]{0,24}:\s")
 _RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")
 _HEADING = re.compile(r"(?P<number>\d+(\.\d+)*\.? )?[^\W\d_a-z][^:=]{0,70}[^\s.,;:!?=\"')]")
 _HASHES = re.compile(r"(#{1,6}) +(?=\w)")
-_QUESTION = re.compile(r"\s*(?:Q|Question) ?\d{0,3}[:.)]\s+")
-_ANSWER = re.compile(r"\s*(?:A|Ans|Answer) ?\d{0,3}[:.)]\s+")
 _QUESTION_THEN_ANSWER = re.compile(r"([A-Z][^.?!]{8,200}\?)\s+(?=\S)")
 _SENTENCE_END = re.compile(r"[\w)\"'’”][.!?:][)\"'’”]?$")
 _CODE_SIGNS = re.compile(r"[{}=$<>\\]|\w\(|\s--?[a-z]")
 _CONTENTS_LINE = re.compile(r"\.{4} ?\d{1,4}$")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_FENCE = "```"
 _DEEPEST_LIST = 10
 _QUESTION_LEVEL = 9  # under any other heading
 
@@ -35,73 +30,15 @@ def read_text(text: str, name: str, notes: list[str]) -> list[Section]:
     return outline.sections()
 
 
-def add_text(outline: Outline, text: str, *, headings: bool) -> None:
-    _Layout(outline, headings=headings).add_text(text)
+def text_blocks(text: str) -> list[Block]:
+    """For text that has a title already, so no line of it is a heading."""
+    outline = Outline("")
+    _Layout(outline, headings=False).add_text(text)
+    return [block for section in outline.sections() for block in section.blocks]
 
 
-def add_lines(outline: Outline, lines: Sequence[str]) -> None:
-    """Lines with no blank one between them, as paragraphs and items."""
-    _Layout(outline, headings=False).add_lines(lines)
-
-
-def unwrap(lines: Sequence[str]) -> Iterator[str]:
-    """Join hard-wrapped lines."""
-    width = max(map(len, lines), default=0)
-    block: list[str] = []
-    for line in filter(str.strip, lines):
-        if block and not _continues(block, line, width):
-            yield " ".join(block)
-            block = []
-        block.append(line.rstrip())
-    if block:
-        yield " ".join(block)
-
-
-def _continues(block: list[str], line: str, width: int) -> bool:
-    """A line was wrapped if the next word would hardly have fitted on it."""
-    first, last = block[0], block[-1]
-    full = 30 <= width <= 200 and len(last) + len(line.split(None, 1)[0]) >= 0.8 * width
-    lower = line.lstrip()[0].islower()
-    if _BULLET.match(line) or _CLAUSE.match(line):
-        return full and last[-1] not in ".:;!?" and not (_BULLET.match(first) or _CLAUSE.match(first))
-    if _QUESTION.match(line) or _ANSWER.match(line) or (_FIELD.match(line) and _FIELD.match(last)):
-        return False
-    if last.endswith("?") and len(block) < 4 and not lower:
-        return False
-    if line.rstrip().endswith("?") and last[-1] in ".!" and not lower:
-        return False
-    hangs = len(first) < 200 and _BULLET.match(first) is not None and _indent(line) > _indent(first)
-    return full or lower or hangs
-
-
-def _indent(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
-
-
-def _chunks(text: str) -> Iterator[list[str]]:
-    """Runs of lines, parted by blank lines, by fences, and around lines that are indented after a colon."""
-    chunk: list[str] = []
-    introduced = 0  # the indent of a chunk that follows a colon
-    lines = map(str.rstrip, text.splitlines())
-    for line in lines:
-        fence = line.lstrip().startswith(_FENCE) and line.count(_FENCE) == 1
-        opens = bool(chunk) and not introduced and chunk[-1].endswith(":") and _indent(line) > _indent(chunk[-1]) + 1
-        if chunk and (not line or fence or opens or (introduced and _indent(line) < introduced)):
-            yield chunk
-            chunk, introduced = [], _indent(line) if opens else 0
-        if fence:
-            yield [_FENCE, *_until_fence(lines)]
-        elif line:
-            chunk.append(line)
-    if chunk:
-        yield chunk
-
-
-def _until_fence(lines: Iterator[str]) -> Iterator[str]:
-    for line in lines:
-        if line.strip() == _FENCE:
-            return
-        yield line
+def _previous(number: str) -> str | None:
+    return f"{int(number[:-1]) - 1}{number[-1]}" if len(number) < 5 and number[:-1].isdecimal() else None
 
 
 class _Layout:
@@ -119,19 +56,19 @@ class _Layout:
         self._unanswered = False
 
     def add_text(self, text: str) -> None:
-        for chunk, following in pairwise(chain(_chunks(text), [[""]])):
-            if chunk[0] != _FENCE and self._is_code(chunk):
+        for chunk, following in pairwise(chain(chunks(text), [[""]])):
+            if chunk[0] != FENCE and self._is_code(chunk):
                 self._code += [*chunk, ""]
                 continue
             self._end_code()
-            if chunk[0] == _FENCE:
+            if chunk[0] == FENCE:
                 self._code = chunk[1:]
                 self._end_code()
             else:
                 self._add_chunk(self._after_heading(chunk, following[0]))
         self._end_code()
 
-    def add_lines(self, lines: Sequence[str]) -> None:
+    def _add_lines(self, lines: Sequence[str]) -> None:
         for line, following in pairwise(chain(unwrap(lines), [""])):
             if not (self.headings and self._add_question(line, following)):
                 self._add_line(line)
@@ -141,23 +78,23 @@ class _Layout:
             self.skipped_contents = True
             return
         prose: list[str] = []
-        for tabular, members in groupby(lines, key=lambda line: may_be_row(line) and not _BULLET.match(line)):
+        for tabular, members in groupby(lines, key=lambda line: may_be_row(line) and not BULLET.match(line)):
             run = list(members)
             if tabular and (rows := aligned_table(run)):
-                self.add_lines(prose)
+                self._add_lines(prose)
                 prose = []
                 for row in rows:
-                    self._add(row, _indent(run[0]))
+                    self._add(row, indent_of(run[0]))
             else:
                 prose += [line for line in run if not _RULE.fullmatch(line)]
-        self.add_lines(prose)
+        self._add_lines(prose)
 
     def _is_code(self, lines: list[str]) -> bool:
         """Set in from the prose above, and not itself prose, a list or a table."""
-        if self._margin is None or min(map(_indent, lines)) < self._margin + 2:
+        if self._margin is None or min(map(indent_of, lines)) < self._margin + 2:
             return False
         signs = sum(bool(_CODE_SIGNS.search(line)) for line in lines)
-        if _BULLET.match(lines[0]) or (_SENTENCE_END.search(lines[-1][-3:]) and 2 * signs <= len(lines)):
+        if BULLET.match(lines[0]) or (_SENTENCE_END.search(lines[-1][-3:]) and 2 * signs <= len(lines)):
             return False
         if not signs and all(map(may_be_row, lines)) and aligned_table(lines):
             return False
@@ -165,7 +102,7 @@ class _Layout:
 
     def _end_code(self) -> None:
         if self._code:
-            self._add(code(textwrap.dedent("\n".join(self._code))), _indent(self._code[0]))
+            self._add(code(textwrap.dedent("\n".join(self._code))), indent_of(self._code[0]))
             self._code = []
 
     def _after_heading(self, lines: list[str], following: str) -> list[str]:
@@ -181,7 +118,7 @@ class _Layout:
             self._heading(len(hashes[1]), first[hashes.end() :])
         elif rest and _RULE.fullmatch(rest[0]) and not (may_be_row(first) and rest[1:] and may_be_row(rest[1])):
             self._heading(1 if "=" in rest[0] else level, first)
-        elif self._is_heading(first, rest, following):
+        elif self._is_heading(first, rest, following) or (not rest and self._is_next_clause(first)):
             depth = first.split()[0].rstrip(".").count(".") if first[0].isdigit() else 0
             self._heading(level + depth, first)
         else:
@@ -189,22 +126,28 @@ class _Layout:
         return rest
 
     def _is_heading(self, line: str, rest: list[str], following: str) -> bool:
+        if line[0].isdigit() and line.istitle() and not rest:  # "2. Late Fees."
+            line = line.removesuffix(".")
         shape = len(line) < 100 and len(line.split()) <= 6 and _HEADING.fullmatch(line)
         awaited = self._unanswered or (self._last is not None and self._last.text.endswith(":"))
-        if not shape or awaited or may_be_row(line) or _QUESTION.match(line):
+        if not shape or awaited or may_be_row(line) or QUESTION.match(line):
             return False
         below = rest[0] if rest else following
-        if step := _BULLET.match(line):  # "2. Fees" is a step if another stands beside it
-            beside = _BULLET.match(below)
-            if self._follows_step(step["number"]) or (beside and beside["number"]) or _indent(below) > 1:
+        if step := BULLET.match(line):  # "2. Fees" is a step if another stands beside it
+            beside = BULLET.match(below)
+            if self._follows_step(step["number"]) or (beside and beside["number"]) or (rest and indent_of(below) > 1):
                 return False
         if not rest or line.isupper() > below.isupper():
             return True
         return len(line) < len(below) / 2 and not below.lstrip()[0].islower()
 
+    def _is_next_clause(self, line: str) -> bool:
+        """After the heading "2. Fees", a lone line that starts with "3." is a heading too, unless it is a step."""
+        number = line.split()[0]
+        return len(line) < 100 and _previous(number) == self._title.partition(" ")[0] and not self._follows_step(number)
+
     def _follows_step(self, number: str) -> bool:
-        previous = f"{int(number[:-1]) - 1}." if number[:-1].isdecimal() else ""
-        return any(block.number == previous for _, block in self._items)
+        return any(block.number == _previous(number) for _, block in self._items)
 
     def _heading(self, level: int, text: str) -> None:
         self.outline.heading(level, text)
@@ -213,24 +156,24 @@ class _Layout:
 
     def _add_question(self, line: str, following: str) -> bool:
         """A question on a line of its own heads its answer."""
-        marked, bullet = _QUESTION.match(line), _BULLET.match(line)
+        marked, bullet = QUESTION.match(line), BULLET.match(line)
         opening = marked or bullet
         text = line[opening.end() :] if opening else line.strip()
-        answered_below = text.endswith("?") or _ANSWER.match(following)
+        answered_below = text.endswith("?") or ANSWER.match(following)
         if marked and not answered_below and (both := _QUESTION_THEN_ANSWER.match(text)):
             self._heading(_QUESTION_LEVEL, both[1])
             self._add_line(text[both.end() :])
             return True
         alone = text.endswith("?") and text[0].isupper() and len(text) <= LONGEST_HEADING and ". " not in text
-        in_a_list = bullet and (not following or _BULLET.match(following))
+        in_a_list = bullet and (not following or BULLET.match(following))
         if not marked and (in_a_list or not alone):
             return False
         self._heading(_QUESTION_LEVEL, text)
         return True
 
     def _add_line(self, line: str) -> None:
-        bullet = _BULLET.match(line)
-        answer = _ANSWER.match(line) if self._unanswered else None
+        bullet = BULLET.match(line)
+        answer = ANSWER.match(line) if self._unanswered else None
         opening = answer or bullet
         text = line[opening.end() :] if opening else line.strip()
         if bullet:
@@ -239,8 +182,8 @@ class _Layout:
             block = label(both[1], [paragraph(text[both.end() :])])
         else:
             block = paragraph(text)
-        self._add(block, _indent(line))
-        self._margin = _indent(line)
+        self._add(block, indent_of(line))
+        self._margin = indent_of(line)
 
     def _add(self, block: Block, indent: int) -> None:
         """What is set in from an open item belongs to it."""

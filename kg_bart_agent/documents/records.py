@@ -8,10 +8,10 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
-from kg_bart_agent.documents.blocks import LONGEST_HEADING, Block, Outline, Section, clean, label, paragraph
+from kg_bart_agent.documents.blocks import LONGEST_HEADING, Block, Section, clean, label, paragraph
 from kg_bart_agent.documents.delimited import read_sheet, unique
 from kg_bart_agent.documents.naming import SAMPLED_RECORDS, Naming, text_field
-from kg_bart_agent.documents.plain import add_text
+from kg_bart_agent.documents.plain import text_blocks
 from kg_bart_agent.documents.tables import LONGEST_HEADER, row, table
 from kg_bart_agent.errors import KgBartError
 
@@ -180,9 +180,7 @@ def _prose(text: str) -> list[Block]:
     if "\n" not in text and "\r" not in text:
         block = paragraph(text)
         return [block] if block.text else []
-    outline = Outline("")
-    add_text(outline, text, headings=False)
-    return [block for section in outline.sections() for block in section.blocks]
+    return text_blocks(text)
 
 
 def _field_blocks(values: list[tuple[str, str]]) -> list[Block]:
