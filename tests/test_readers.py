@@ -53,7 +53,7 @@ def test_files_as_people_save_them_read_the_same(name, text, encoding):
     ("name", "data", "cause"),
     [
         ("a.txt", b"\x89PNG\0\0", "not text"),
-        ("a.html", "<div>a" * 5000, "nested"),
+        ("a.json", "[" * 5000, "nested"),
         ("a.md", "a" * 20_000_001, "over 20 MB"),
         ("a.txt", "Café “au lait”".encode() + b" it\x92s", "mixes encodings"),
         ("a.txt", "Café".encode() + b" it\x92s", "mixes encodings"),
