@@ -44,7 +44,9 @@ setup(
         "beautifulsoup4",
         "lxml",
         "firecrawl-anydoc>=0.2.5,<0.3",  # young: the Office reader mends what this version misreads
-        "mistune>=3",
+        "mistune>=3.4",
+        "docutils",
+        "PyYAML",
         "liteparse>=2.21,<3",
         "pillow",
         "fastapi",

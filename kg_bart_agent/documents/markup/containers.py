@@ -16,16 +16,19 @@ Token = dict[str, Any]
 _INDENTED_BOX = r"^ {0,3}(?:!!!|\?\?\?\+?|===[+!]?(?= +\")) *+(?P<box_head>[\w\"].*)\n"  # MkDocs
 _INDENTED = re.compile(r"(?:[ \t]*+\n|(?: {2}|\t).*\n)*+")
 _OPTIONS = re.compile(r"(?: {2}.*\n)*+")
-_COLONS = r"^ {0,3}(?P<colon_mark>:{3,}+)(?P<colon_head>.*)\n"
+_COLONS = r"^ {0,3}(?P<colon_mark>:{3,}+|/{3,}+(?= |$))(?P<colon_head>.*)\n"
 _TAG = r"^ {0,3}(?P<tag_start>\{%|\{\{[<%]|<[A-Z]|<(?:div|details|aside|section|figure|center)\b)"
 _MODULE = (  # MDX
     r"^(?:import (?:[\w*, ]{0,80}+(?:\{[^{}]*+\} from )?)[\"'][^\n]*+\n"
     r"|export (?:const|default|function) (?:.++\n)++)"
 )
-_SILENT_LINE = r"^(?:\([\w.:/-]++\)=|\[TOC\]|\[\[_?(?:TOC|toc)_?\]\]|\*\[[^\]\n]++\]:.*|--8<--.*|/// ?.*)[ \t]*+\n"
+_SILENT_LINE = (
+    r"^(?:\([\w.:/-]++\)=|\[TOC\]|\[\[_?(?:TOC|toc)_?\]\]|\*\[[^\]\n]++\]:.*|--8<--.*|%%\n(?:[^%]|%(?!%))*+%%)[ \t]*+\n"
+)
 _BUILT_LINK = r"^ {0,3}\[(?P<link_name>[^\[\]\n^]++)\]:\s++\{[{%].*\n"
 _TABLE = r"^ {0,3}(?=[^\s>#])(?P<table_top>[^|\n]*+\|.*+)\n(?=[ \t:]*+-*+[ \t:]*+\|)[ \t|:]*+-[ \t|:-]*+\n"
 _TABLE_ROWS = re.compile(r"(?:[^|\n]*+\|.*+\n)*+")
+_CELL = re.compile(r"\|((?:\\.|`[^`\s]*+`|[^|])*+)")
 _DIRECTIVE = re.compile(r"\{([\w:-]+)\}(.*)")
 _BOX_HEAD = re.compile(r"[\s{.]*([\w-]*)(.*)")
 _CALLOUT = re.compile(r" ?\[!([\w-]+)\][+-]?(.*)\n?")  # GitHub and Obsidian
@@ -87,7 +90,7 @@ def _table(block: BlockParser, found: Match[str], state: BlockState) -> int:
     state.append_token(_html("<table>"))
     for number, line in enumerate([found["table_top"], *state.src[found.end() : end].split("\n")]):
         state.append_token(_html("<tr>"))
-        for cell in re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|")):
+        for cell in _CELL.findall("|" + line.strip().removeprefix("|").removesuffix("|")):
             state.append_token(_html("<td>" if number else "<th>"))
             state.append_token({"type": "block_text", "text": cell.replace("\\|", "|")})
     state.append_token(_html("</table>"))
@@ -101,7 +104,7 @@ def _title(head: str) -> str:
     kind, rest = found[1].removeprefix("callout-"), found[2].strip()
     if quoted := re.search('"(.*)"', rest):
         return templates.titled(kind, quoted[1])
-    title = "" if rest.endswith("}") else rest.removeprefix("[").removesuffix("]")
+    title = "" if rest.endswith("}") else rest.removeprefix("| ").removeprefix("[").removesuffix("]")
     return templates.titled(kind, title) if title or kind.lower() in ADMONITIONS else ""
 
 
@@ -157,6 +160,8 @@ def _tagged(block: BlockParser, state: BlockState, opener: str, body: str) -> li
         return []
     if tag.name in ("highlight", "codeblock", "code", "mermaid") and "```" not in body:
         return [_html(preformatted(re.sub(r"\{%-? ?(end)?raw ?-?%\}", "", body)))]
+    if tag.name == "raw" and "`" not in body and "\n    " not in body:
+        body = body.replace("{", "&#123;")
     first, _, rest = body.partition("\n")
     children = _children(block, state, f"{first.strip()}\n{textwrap.dedent(rest)}")
     if opener[0] == "<" and opener[1].islower():

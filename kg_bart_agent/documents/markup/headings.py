@@ -32,17 +32,31 @@ def from_line(bold: str, rest: str) -> list[Part]:
     is_title = apart and 0 < len(title) <= _LONGEST_BOLD and title[-1] not in ".,;:!"
     if starts_anew and (is_title or _is_question(title)):
         return [Heading(BOLD_LEVEL + _is_question(title), title), *([paragraph(after)] if after else [])]
-    return _split_question((bold + rest).strip())
+    return _split_questions((bold + rest).strip())
 
 
-def _split_question(text: str) -> list[Part]:
+def _split_questions(text: str) -> list[Part]:
     """A question on a line of its own, or after "Q:", is parted from the answer that follows it."""
+    opening = _opening_question(text)
+    if not opening:
+        return [paragraph(text)]
+    answers: list[tuple[str, list[str]]] = [(opening, [])]
+    for line in text[len(opening) :].split("\n"):
+        question = _opening_question(f"{line.strip()}\nA")  # as if an answer followed
+        if question and "".join(answers[-1][1][-2:]).strip() and not question[0].islower():
+            answers.append((question, []))
+        else:
+            question = ""
+        answers[-1][1].append(line.strip()[len(question) :])
+    return [label(question, [paragraph(" ".join(lines))]) for question, lines in answers]
+
+
+def _opening_question(text: str) -> str:
     question, mark, answer = text.partition("?")
-    question = clean(question + mark)
     apart = answer.lstrip(" ").startswith("\n") or _QUESTION_MARK.match(question)
-    if apart and answer.strip() and _is_question(question) and not answer.lstrip()[0].islower():
-        return [label(question, [paragraph(answer)])]
-    return [paragraph(text)]
+    if apart and answer.strip() and _is_question(clean(question + mark)) and not answer.lstrip()[0].islower():
+        return question + mark
+    return ""
 
 
 def _is_question(text: str) -> bool:

@@ -8,7 +8,8 @@ from lxml.html import HtmlElement
 
 from kg_bart_agent.documents.blocks import Block, Kind, Outline, Section, clean, code, item, label, paragraph
 from kg_bart_agent.documents.markup.headings import Heading, Part, from_line, nest, with_answers
-from kg_bart_agent.documents.markup.page import HEADINGS, INLINE, Cleaner, erase, labels, parse
+from kg_bart_agent.documents.markup.inline import Line, is_bold, is_inline, is_title_line
+from kg_bart_agent.documents.markup.page import HEADINGS, Cleaner, erase, labels, parse
 from kg_bart_agent.documents.tables import Cell, table
 from kg_bart_agent.words import word_set
 
@@ -16,9 +17,7 @@ WARNINGS = word_set("note tip hint info important attention caution warning dang
 _BOXES = word_set("admonition alert callout markdown-alert theme-admonition usa-alert")
 _TITLES = re.compile(r"title|heading")
 _QUOTED_TITLE = re.compile(r"[A-Z]{3,12}:.{0,60}|.{1,60}:")
-_BOLD_STYLE = re.compile(r"font-weight: ?(bold|[6-9]00)")
-_ORDINAL_ENDS = word_set("st nd rd th ® ™ tm")
-_PRICE = re.compile(r"[$£€][\d,]{1,12}\Z")
+_LAYOUT = ".//table|.//h1|.//h2|.//h3|self::*[not(.//th)]//pre"  # what a table of data does not hold
 _ROMAN = {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 
 
@@ -45,72 +44,21 @@ def _repeats(heading: str, title: str, *, web: bool) -> bool:
     return heading.casefold() in (name.casefold() for name in [title, *names])
 
 
-class _Line:
-    """Inline text as it is gathered, and the bold words that it starts with."""
-
-    def __init__(self) -> None:
-        self._texts: list[str] = []
-        self._bold: list[str] = []
-        self._ticked: bool | None = None
-
-    def write(self, text: str | None, *, bold: bool = False) -> None:
-        if not text:
-            return
-        if not self._texts and (bold or text.isspace()):
-            self._bold.append(text)
-        else:
-            self._texts.append(text)
-
-    def add(self, element: HtmlElement, *, bold: bool = False) -> None:
-        if element.tag == "input" and element.get("type") in ("checkbox", "radio"):
-            self._ticked = "checked" in element.attrib
-        elif element.tag == "br":
-            self._texts.append("\n\n")
-        elif element.tag == "sup":
-            self.write(self._raised(element.text_content().strip()), bold=not self._texts)
-        else:
-            bold = bold or _is_bold(element)
-            self.write(element.text, bold=bold)
-            for child in element:
-                self.add(child, bold=bold)
-                self.write(child.tail, bold=bold)
-
-    def _raised(self, text: str) -> str:
-        before = (self._texts or self._bold or [""])[-1]
-        if len(text) == 2 and text.isdigit() and _PRICE.search(before[-14:]):
-            return f".{text}"
-        if text.lower() in _ORDINAL_ENDS or not any(map(str.isalnum, text)):
-            return text
-        return f"^{text}" if len(text) <= 6 else f" {text}"  # or 10 to the 3 would read as 103
-
-    def parts(self) -> list[Part]:
-        bold, rest = "".join(self._bold), "".join(self._texts)
-        if self._ticked is not None and (bold + rest).strip():
-            return [item(f"{'[x]' if self._ticked else '[ ]'} {bold}{rest}")]
-        return from_line(bold, rest)
-
-
-def _is_bold(element: HtmlElement) -> bool:
-    style = element.get("style", "")
-    return (element.tag in ("b", "strong") and "normal" not in style) or bool(_BOLD_STYLE.search(style))
-
-
-def _is_inline(element: HtmlElement) -> bool:
-    return element.tag in INLINE and all(inner.tag in INLINE for inner in element.iterdescendants())
-
-
 def _parts(element: HtmlElement) -> list[Part]:
     parts: list[Part] = []
-    bold = element.tag == "p" and _is_bold(element)
-    line = _Line()
+    bold = element.tag == "p" and is_bold(element)
+    line = Line()
     line.write(element.text, bold=bold)
     for child in element:
-        if _is_inline(child):
+        if is_inline(child):
+            if line.at_break() and is_title_line(child):
+                parts += line.parts()
+                line = Line()
             line.add(child, bold=bold)
         else:
             parts += line.parts()
             parts += _block(child)
-            line = _Line()
+            line = Line()
         line.write(child.tail, bold=bold)
     return parts + line.parts()
 
@@ -126,11 +74,7 @@ def _block(element: HtmlElement) -> list[Part]:
         return _list(element)
     if tag == "dl":
         return list(_definitions(element))
-    if (
-        tag == "table"
-        and not element.xpath(".//table|.//h1|.//h2|.//h3|.//pre")
-        and element.get("role") != "presentation"
-    ):
+    if tag == "table" and not element.xpath(_LAYOUT) and element.get("role") != "presentation":
         return list(table(map(_cells, element.iter("tr")), _take(element.find("caption"))))
     if tag == "button":
         return _button(element)
@@ -164,7 +108,8 @@ def _button(element: HtmlElement) -> list[Part]:
     text = _text(element)
     parent = element.getparent()
     opens = "aria-expanded" in element.attrib or re.search("accordion|collaps", element.get("class", ""))
-    if parent.tag in HEADINGS or parent.tag in ("dt", "summary") or "?" in text or (opens and len(text.split()) > 1):
+    opens = opens or element.xpath("following-sibling::*[1][@hidden or contains(@style, 'none')]")
+    if parent.tag in HEADINGS or parent.tag in ("dt", "summary") or "?" in text or opens:
         return from_line(text, "")
     return []
 

@@ -14,7 +14,7 @@ from mistune.plugins import import_plugin
 from kg_bart_agent.documents.markup import templates
 from kg_bart_agent.documents.markup.containers import Token, add_containers
 from kg_bart_agent.documents.markup.directives import directive, preformatted, role
-from kg_bart_agent.documents.markup.page import INLINE
+from kg_bart_agent.documents.markup.page import INLINE, left_out
 from kg_bart_agent.words import word_set
 
 _PLUGINS = ("strikethrough", "mark", "footnotes", "task_lists", "def_list")
@@ -35,7 +35,9 @@ def markdown_to_html(text: str, notes: list[str]) -> str:
     state = BlockState()
     state.env.update(notes=notes, fields=fields, closed=set(_CLOSING_TAG.findall(text)))
     html, _ = _MARKDOWN.parse(text, state)
-    title = re.sub("<[^<>]*>", "", _MARKDOWN.renderer(_MARKDOWN.inline(fields.get("title", ""), state.env), state))
+    if len(state.env.get("ref_footnotes", ())) > len(state.env.get("footnotes", ())):
+        left_out(notes, "footnotes that nothing refers to")
+    title = re.sub("<[^<>]*>", "", _RENDERER(_MARKDOWN.inline(fields.get("title", ""), state.env), state))
     return f"<head><title>{title}</title></head><body>{html}"
 
 
@@ -97,9 +99,9 @@ def _component(inline: InlineParser, found: Match[str], state: InlineState) -> i
     if name.lower() in _TAGS and name.isupper():
         state.append_token({"type": "finished_html", "raw": source})
     elif source.endswith("/>") or name in state.env["closed"]:
-        state.append_token(
-            {"type": "text", "raw": templates.box_title(templates.read_tag(source)) if source.endswith("/>") else ""}
-        )
+        shows_title = source.endswith("/>") and "icon" not in name.lower()
+        title = templates.box_title(templates.read_tag(source)) if shows_title else ""
+        state.append_token({"type": "text", "raw": title})
     else:
         state.append_token({"type": "text", "raw": source})
     return found.end()
@@ -166,7 +168,8 @@ def _directive(token: Token, state: BlockState) -> str:
 
 def _create() -> mistune.Markdown:
     plugins = [import_plugin(name) for name in _PLUGINS]
-    markdown = mistune.Markdown(_Renderer(escape=False), inline=_Inline(), plugins=[*plugins, add_containers])
+    markdown = mistune.Markdown(_RENDERER, inline=_Inline(), plugins=plugins)
+    add_containers(markdown)
     markdown.inline.register("role", _ROLE, _role, before="codespan")
     markdown.inline.register("wikilink", _WIKILINK, _wikilink, before="link")
     markdown.inline.register("object_link", _OBJECT_LINK, _object_link, before="link")
@@ -174,4 +177,5 @@ def _create() -> mistune.Markdown:
     return markdown
 
 
+_RENDERER = _Renderer(escape=False)
 _MARKDOWN = _create()

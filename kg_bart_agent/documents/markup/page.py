@@ -3,6 +3,7 @@
 import re
 
 import lxml.html
+from lxml import etree
 from lxml.html import HtmlElement
 
 from kg_bart_agent.documents.blocks import clean
@@ -11,9 +12,9 @@ from kg_bart_agent.words import word_set
 HEADINGS = word_set("h1 h2 h3 h4 h5 h6")
 INLINE = word_set("""
     a abbr acronym b bdi bdo big br cite code data del dfn em font i img input ins kbd label mark nobr q s samp small
-    span strike strong sub sup time tt u var wbr
+    span strike strong sub sup time tt u var wbr math mi mn mo mrow mtext semantics
 """)
-_NOT_CONTENT = word_set("title script style noscript template nav select textarea svg iframe video audio rt rp")
+_NOT_CONTENT = word_set("title script style noscript template nav select textarea svg iframe video audio rt annotation")
 _STRUCK = word_set("del s strike line-through strikethrough text-decoration-line-through")
 _HIDDEN = word_set("hidden d-none is-hidden invisible sr-only visually-hidden screen-reader-text")
 _CONTROLS = word_set("headerlink hash-link mw-editsection skip-link linenos lineno footnote-backref mw-cite-backlink")
@@ -26,6 +27,7 @@ _PANEL = re.compile(r"accordion|collaps|faq|answer|tab-?pane|tab-?content")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _PAGE_ENDS = re.compile(r"</(body|html)\s*>", re.IGNORECASE)  # a browser shows what follows them
 _CSS_RULE = re.compile(r"\s*([.#][\w-]+)\s*")
+_DEEPEST, _INNERMOST = 60, 10  # levels of tags
 _LONGEST_FOOTNOTE = 1000  # characters; each of its marks repeats it
 
 
@@ -40,7 +42,27 @@ def parse(html: str, notes: list[str]) -> HtmlElement:
     root = lxml.html.document_fromstring(b"<html>" + html.encode(), parser)
     if parser.error_log.filter_from_fatals():
         left_out(notes, "the end of the page, as its tags are nested too deep")
+    _limit_depth(root)
     return root
+
+
+def _limit_depth(root: HtmlElement) -> None:
+    """Unclosed tags nest without end. Past a limit they give way to their content, but for the innermost few.
+
+    No walk may reach Python's recursion limit: there lxml can fail to release a lock, and hang on the next page.
+    """
+    heights: list[int] = []  # of the open elements, so far
+    for event, element in etree.iterwalk(root, events=("start", "end")):
+        if event == "start":
+            heights.append(0)
+            continue
+        height = heights.pop()
+        if heights:
+            heights[-1] = max(heights[-1], height + 1)
+        if len(heights) > _DEEPEST and height > _INNERMOST:
+            element.text = element.text if element.tag in INLINE else f" {element.text or ''} "
+            element.tag = "too-deep"
+    etree.strip_tags(root, "too-deep")
 
 
 def labels(element: HtmlElement) -> list[str]:
@@ -135,8 +157,11 @@ def _is_introduced(element: HtmlElement) -> bool:
     """Whether a list follows a heading or prose, which a menu does not."""
     before = element.getprevious()
     if before is None:
-        return bool((element.getparent().text or "").strip()) or element.getparent().tag == "li"
-    return before.tag in HEADINGS or before.tag in ("p", "b", "strong") or bool((before.tail or "").strip())
+        parent = element.getparent()
+        if (parent.text or "").strip() or parent.tag == "li":
+            return True
+        return parent.tag in ("div", "section") and _is_introduced(parent)
+    return before.tag in HEADINGS or before.tag in ("p", "b", "strong", "summary") or bool((before.tail or "").strip())
 
 
 def _style_sheet(root: HtmlElement) -> dict[str, str]:

@@ -15,17 +15,19 @@ COMPONENT = rf"</?[A-Z][\w.]*+{ATTRIBUTES}/?>"
 CODE_SPAN = r"(?<!`)(?:``[^`\n]*+(?:`[^`\n]++){0,8}+``|`[^`\n]++(?:\n[^`\n]*+)?`)"
 _WRAPPER = rf"</?(?:div|details|aside|section|figure|center){ATTRIBUTES}>"
 _LANDMARK = re.compile(
-    rf"^[ \t]*+(?:(?P<fence>`{{3,}}+(?=[^`\n]*$)|~{{3,}}+)|(?P<colons>:{{3,}}+))(?P<info>.*)"
+    rf"^[ \t]*+(?:(?P<fence>`{{3,}}+(?=[^`\n]*$)|~{{3,}}+)|(?P<colons>:{{3,}}+|/{{3,}}+))(?P<info>.*)"
     rf"|{CODE_SPAN}|(?P<tag>{HUGO}|{LIQUID}|{COMPONENT}|{_WRAPPER})",
     re.MULTILINE,
 )
 _IN_TEXT = re.compile(
     rf"(?P<code>{CODE_SPAN})|(?P<tag>{HUGO}|{LIQUID})|(?P<variable>\{{\{{[^{{}}]*+\}}\}})"
-    r"|\{(?::|[ ]?[#.][A-Za-z]|/\*|#\s)[^{}]*+\}|(?<=\))\{[ ]?[\w-]++=[^{}]*+\}|%%[^%]*+%%|[ ]\^[a-zA-Z0-9-]{4,20}$"
+    r"""|\{(?P<quote>["'])(?P<string>[^"'{}]*+)(?P=quote)\}"""  # MDX
+    r"|\{(?::|[ ]?[#.][A-Za-z]|/\*|#\s)[^{}]*+\}|(?<=\))\{[ ]?[\w-]++=[^{}]*+\}"
+    r"|(?<!\w)%%[^%]*+%%|[ ]\^[a-zA-Z0-9-]{4,20}$"
 )
 _NAME = re.compile(r"[{<%\s-]*+(/|end)?\s*([\w.:-]*)")
 _ARGUMENT = re.compile(r"""(?:(?<![\w-])([\w-]++) ?[=:] ?\{?)?(?:"([^"]*+)"|'([^']*+)')""")
-_TITLES = ("title", "label", "summary", "header", "heading", "question", "name", "caption", "tabname", "text")
+_TITLES = ("title", "label", "summary", "header", "heading", "question", "name", "caption", "tabname", "text", "path")
 _FILE = re.compile(r"\S*(/|\.[a-z]{2,4}\b)\S*")
 
 
@@ -83,7 +85,7 @@ def _arguments(tag: Tag) -> tuple[dict[str, str], list[str]]:
 def box_title(tag: Tag) -> str:
     """What a pair of tags shows above its content: a title, the kind of warning, both or neither."""
     named, unnamed = _arguments(tag)
-    words = [tag.name, *named.values(), *unnamed, tag.arguments.strip()]
+    words = [*named.values(), *unnamed, tag.arguments.strip(), tag.name]
     kind = next((word for word in words if word.lower() in ADMONITIONS), "")
     titles = [named[key] for key in _TITLES if key in named] + [word for word in unnamed if word != kind]
     return titled(kind, titles[0] if titles else "")
@@ -109,13 +111,15 @@ def fill_in(text: str, variables: dict[str, str], notes: list[str]) -> str:
             if key not in variables:
                 left_out(notes, "values that are filled in when the site is built")
             return variables.get(key, "")
-        return ""
+        return found["string"] or ""
 
     return _IN_TEXT.sub(shown, text)
 
 
 def _lone_tag(tag: Tag, notes: list[str]) -> str:
     """A tag with one plain argument, such as a channel or a term, mostly shows it."""
+    if tag.name in ("else", "elsif", "elif", "when"):
+        return " / "  # both branches stay, and two figures must not join
     named, unnamed = _arguments(tag)
     for key in ("content", "text", "caption"):
         if key in named:
@@ -124,4 +128,4 @@ def _lone_tag(tag: Tag, notes: list[str]) -> str:
         left_out(notes, "text that is pulled in from other files when the site is built")
         return ""
     plain = len(unnamed) == 1 and tag.arguments.lstrip()[:1] in "\"'" and not _FILE.fullmatch(unnamed[0])
-    return escape(unnamed[0], quote=False) if plain and tag.name != "when" else ""
+    return escape(unnamed[0], quote=False) if plain else ""
