@@ -24,7 +24,14 @@ setup(
     packages=[*find_packages(include=["kg_bart_agent*"]), *PLACED],
     package_dir={"kg_bart_agent": "kg_bart_agent", **PLACED},
     package_data={
-        "kg_bart_agent": ["py.typed", "zoo/base/*", "documents/sample/*", "serve/page/*", "report/*.html"],
+        "kg_bart_agent": [
+            "py.typed",
+            "zoo/base/*",
+            "documents/sample/*",
+            "assistant/*.safetensors",
+            "serve/page/*",
+            "report/*.html",
+        ],
         "kg_bart_agent.tasks": ["examples/*"],
     },
     entry_points={"console_scripts": ["kg-bart = kg_bart_agent.cli:main"]},
@@ -39,6 +46,7 @@ setup(
         "numpy",
         "cachetools",
         "PyStemmer",
+        "simsimd>=6",
         "sentencex>=1",
         "tqdm",
         "beautifulsoup4",

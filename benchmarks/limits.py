@@ -13,11 +13,11 @@ from benchmarks.common import KG_BART, measured, seconds
 from benchmarks.files import zipped
 from benchmarks.generated import sentence
 from benchmarks.load import Server
-from kg_bart_agent.assistant.filter import LONGEST_MESSAGE
 from kg_bart_agent.documents.office.archive import LARGEST_UNPACKED
 from kg_bart_agent.documents.readers import READERS
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.serve.app import LARGEST_CHAT, LARGEST_UPLOAD
+from kg_bart_agent.values import LONGEST_MESSAGE
 
 CAPS = {resource.RLIMIT_DATA: 8_000_000_000, resource.RLIMIT_CPU: 600}  # of each process: bytes and seconds
 PROSE = "".join(f"The {sentence(20)}.\n\n" for _ in range(1000))
@@ -31,7 +31,7 @@ def prose(size: int, between: str = "\n\n") -> bytes:
 def index(name: str, data: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_bytes(data)
-        command = [*KG_BART, "index", f"{folder}/base.db", f"{folder}/{name}"]
+        command = [*KG_BART, "index", "--words-only", f"{folder}/base.db", f"{folder}/{name}"]
         try:
             outcome = "{:.1f} s, {:.0f} MB".format(*measured(*command))
         except subprocess.CalledProcessError as error:

@@ -1,5 +1,6 @@
 """The ParlAI agent: messages in, metrics out, and no tensor maths."""
 
+import math
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +16,11 @@ from parlai.core.torch_agent import Batch, Output
 from parlai.core.torch_generator_agent import TorchGeneratorAgent
 from parlai.utils.distributed import all_gather_list
 
-from kg_bart_agent.assistant import verify
-from kg_bart_agent.assistant.filter import check_length
-from kg_bart_agent.assistant.retrieval import Retriever
+from kg_bart_agent.assistant.assistant import Assistant
+from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.assistant.pools import training_pool
+from kg_bart_agent.assistant.write import write
+from kg_bart_agent.citing import best_match
 from kg_bart_agent.errors import KgBartError, report_briefly
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Objective
@@ -28,7 +31,7 @@ from kg_bart_agent.plugin.optimizer import Optimization
 from kg_bart_agent.plugin.run import Run, task_name
 from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.engine import Engine
-from kg_bart_agent.values import Example, Turn, as_dicts
+from kg_bart_agent.values import NO_PASSAGE, Example, Reply, Turn, as_dicts, check_length
 
 
 class KgBartAgent(TorchGeneratorAgent):
@@ -91,7 +94,8 @@ class KgBartAgent(TorchGeneratorAgent):
 
         phrases = [phrase for _, same_size in self.beam_block_list.items() for phrase in same_size]
         self.decoding = options.decoding(opt, tuple(map(tuple, phrases)))
-        self.retriever = Retriever(opt["knowledge_base"], opt["precision"], self.network.device)
+        models = Models(opt["precision"], self.network.device)
+        self.assistant = Assistant(opt["knowledge_base"], models, opt["knowledge_top_k"])
         self._precision(training=self.run.training)  # refuse a wrong one now, not at the first step
 
     def _precision(self, *, training: bool) -> str:
@@ -161,11 +165,14 @@ class KgBartAgent(TorchGeneratorAgent):
         self._set_label_vec(obs, False, True, self.label_truncate)
         reply = obs.get("labels_choice", obs.get("eval_labels_choice"))
         turn = Turn(history.utterances(), messages.parse_knowledge(obs.get("knowledge") or ""), history.topic)
-        if self._retrieves(obs):
-            turn = self.core.retriever.fill(turn, training="labels" in obs)
+        if self._retrieves(obs) and "labels" in obs:
+            turn = replace(turn, pool=training_pool(self.core.assistant.base, turn))
+        elif self._retrieves(obs):
+            obs.force_set("answer", self.core.assistant.answer(turn))
+            turn = replace(turn, pool=tuple(obs["answer"].ranking))
         gold = messages.gold_passages(obs, turn.pool)
         if "labels" in obs and not gold:
-            gold = (verify.best_match(reply, turn.pool),)
+            gold = (best_match(reply, turn.pool),)
         obs.force_set("example", Example(turn, reply, gold))
         context = self.core.network.context(turn)
         obs.force_set("text_vec", torch.tensor(context.ids))
@@ -179,6 +186,7 @@ class KgBartAgent(TorchGeneratorAgent):
         if batch.batchsize:
             valid = [obs_batch[index] for index in batch.valid_indices]
             batch.examples = [obs["example"] for obs in valid]
+            batch.answers = [obs.get("answer") for obs in valid]
             batch.candidates = [list(obs.get("label_candidates") or ()) for obs in valid]
         return batch
 
@@ -252,24 +260,40 @@ class KgBartAgent(TorchGeneratorAgent):
 
     @torch.inference_mode()
     def eval_step(self, batch: Batch) -> Output:
+        """A turn over a knowledge base has the assistant's answer. BART still scores its label, if it has one."""
         examples, pipeline = batch.examples, self.pipeline
-        gold = [example.gold for example in examples] if self.opt["gold_knowledge"] else None
-        plan = pipeline.plan([example.turn for example in examples], gold)
-        output = Output(passages=[as_dicts(row) for row in plan.passages])
-        if any(example.gold for example in examples):
-            self._record(metrics.selection_metrics(plan.rankings, examples))
-        if any(example.reply is not None for example in examples):
-            self._score_replies(plan, examples, output)
-        if self.rank_candidates:
-            ranked = [pipeline.rank(plan, row, texts) for row, texts in enumerate(batch.candidates)]
-            output.text_candidates = [list(scores) for scores in ranked]
-            output.cand_scores = [list(scores.values()) for scores in ranked]
+        answers = {row: answer for row, answer in enumerate(batch.answers) if answer}
+        is_labelled = any(example.reply is not None or example.gold for example in examples)
+        output, replies = Output(), [Reply("")] * len(examples)
+        if is_labelled or self.rank_candidates or len(answers) < len(examples):
+            gold = [example.gold for example in examples] if self.opt["gold_knowledge"] else None
+            plan = pipeline.plan([example.turn for example in examples], gold)
+            self._score(plan, batch, output)
+            if self.skip_generation or len(answers) == len(examples):
+                replies = [Reply("", passages) for passages in plan.passages]
+            else:
+                replies = pipeline.reply(plan)
+        for row, reply in zip(answers, write(list(answers.values()), lambda: pipeline), strict=True):
+            replies[row] = reply
+        output.passages = [as_dicts(reply.passages) for reply in replies]
         if not self.skip_generation:
-            replies = pipeline.reply(plan)
             output.text = [reply.text for reply in replies]
             output.citations = [as_dicts(reply.citations) for reply in replies]
             output.beam_texts = [list(reply.alternatives) for reply in replies]
         return output
+
+    def _score(self, plan: Plan, batch: Batch, output: Output) -> None:
+        examples = batch.examples
+        if any(example.gold for example in examples):
+            pairs = zip(batch.answers, plan.rankings, strict=True)
+            rankings = [[*answer.ranking, NO_PASSAGE.scored(-math.inf)] if answer else own for answer, own in pairs]
+            self._record(metrics.selection_metrics(rankings, examples))
+        if any(example.reply is not None for example in examples):
+            self._score_replies(plan, examples, output)
+        if self.rank_candidates:
+            ranked = [self.pipeline.rank(plan, row, texts) for row, texts in enumerate(batch.candidates)]
+            output.text_candidates = [list(scores) for scores in ranked]
+            output.cand_scores = [list(scores.values()) for scores in ranked]
 
     def _score_replies(self, plan: Plan, examples: list[Example], output: Output) -> None:
         network = self.core.network

@@ -1,11 +1,12 @@
 """Cited replies from Python, with no ParlAI in sight."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-import torch
-
-from kg_bart_agent.assistant.retrieval import Retriever
+from kg_bart_agent.assistant.assistant import Assistant
+from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.assistant.write import write
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
 from kg_bart_agent.pipeline import Pipeline
@@ -27,12 +28,17 @@ class Chat:
     ) -> None:
         if top_k < 0:
             raise KgBartError(f"top_k must be 0 or more, not {top_k}.")
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.retriever = Retriever(knowledge_base, precision, device)
-        saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
-        decoding = Decoding(copy_bonus=COPY_BONUS[saved.options["recipe"]])
-        self.pipeline = Pipeline(Engine(saved.build().to(device), precision, release=True), top_k, decoding)
+        self.assistant = Assistant(knowledge_base, Models(precision), top_k)
+        self.saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
+        self.precision = precision
         self.history: list[Utterance] = []
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        """BART, which is loaded when a reply first needs it."""
+        network = self.saved.build().to(self.assistant.models.device)
+        decoding = Decoding(copy_bonus=COPY_BONUS[self.saved.options["recipe"]])
+        return Pipeline(Engine(network, self.precision, release=True), decoding=decoding)
 
     def say(self, message: str) -> Reply:
         """Reply to the message, and remember both."""
@@ -45,6 +51,6 @@ class Chat:
         self.history = []
 
     def replies(self, histories: Sequence[Sequence[Utterance]]) -> list[Reply]:
-        """The next line of each of these conversations, in one batch. Nothing is remembered."""
-        turns = [self.retriever.fill(Turn(tuple(history))) for history in histories]
-        return self.pipeline.reply(self.pipeline.plan(turns)) if turns else []
+        """The next line of each of these conversations. Nothing is remembered."""
+        answers = [self.assistant.answer(Turn(tuple(history))) for history in histories]
+        return write(answers, lambda: self.pipeline)

@@ -1,4 +1,4 @@
-"""`kg-bart`. Each command imports what it needs, so that indexing never waits for PyTorch."""
+"""`kg-bart`. Each command imports what it needs, so that only those that run a model wait for PyTorch."""
 
 import argparse
 import io
@@ -8,18 +8,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.moves import under
 from kg_bart_agent.documents.readers import EXTENSIONS
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.values import NO_PASSAGE, SEEN, SHIPPED_NAME, UNSEEN, Turn, Utterance
+from kg_bart_agent.values import SEEN, SHIPPED_NAME, UNSEEN, Turn, Utterance
 
 
 def _index(args: argparse.Namespace) -> int:
     paths = indexing.existing(args.paths)
-    if args.file.suffix.lower() in EXTENSIONS:
-        raise KgBartError(f"{args.file} looks like a document. Name the base first: kg-bart index kb.db PATH")
-    base = KnowledgeBase(args.file, create=True)
-    outcome = indexing.index(base, paths, progress=sys.stderr.isatty())
+    if args.file.suffix.lower() in EXTENSIONS or args.file.is_dir():
+        raise KgBartError(
+            f"{args.file} looks like a document or a folder. Name the base first: kg-bart index kb.db PATH"
+        )
+    base = KnowledgeBase(args.file, create=bool(paths))
+    outcome = indexing.index(base, paths, progress=sys.stderr.isatty(), remove_all=args.remove_all)
     for label, lines in (("note", outcome.notes), ("failed", outcome.failures)):
         for line in lines:
             print(f"{label}: {line}", file=sys.stderr)
@@ -27,9 +30,27 @@ def _index(args: argparse.Namespace) -> int:
         print(f"removed: {name}")
     print(
         f"{outcome.indexed} indexed, {outcome.unchanged} unchanged, {len(outcome.removed)} removed, "
-        f"{len(outcome.failures)} failed. {_summary(base)}"
+        f"{len(outcome.failures)} failed. {_summary(base)}",
+        flush=True,
     )
+    if not args.words_only:
+        _fill_vectors(base)
     return 1 if outcome.failures else 0
+
+
+def _fill_vectors(base: KnowledgeBase) -> None:
+    with base.reading() as snapshot:
+        missing = snapshot.count_unembedded()
+    if not missing:
+        return
+    print(f"Embedding {missing:,} windows. The base already answers by words.", file=sys.stderr, flush=True)
+    from kg_bart_agent.assistant import vectors
+    from kg_bart_agent.assistant.models import Models
+
+    try:
+        vectors.fill(base, Models().embed_windows, progress=sys.stderr.isatty())
+    except KgBartError as error:  # the documents are stored all the same
+        print(f"note: some vectors are missing, until `kg-bart index {base.path}` is run. {error}", file=sys.stderr)
 
 
 def _summary(base: KnowledgeBase) -> str:
@@ -47,13 +68,14 @@ def _list(args: argparse.Namespace) -> int:
 
 def _remove(args: argparse.Namespace) -> int:
     base = KnowledgeBase(args.file)
-    held = [document.name for document in base.documents()]
+    held = base.documents()
     names: list[str] = []
     for path in args.paths:
-        found = [path] if path in held else indexing.under(held, [indexing.locate(path)])
+        named = [document for document in held if document.name == path]
+        found = named or under(held, [indexing.locate(path)])
         if not (path and found):
             raise KgBartError(f"The base holds nothing at {path!r}, so nothing was removed. See `kg-bart list`.")
-        names += found
+        names += [document.name for document in found]
     base.remove(names)
     for name in dict.fromkeys(names):
         print(f"removed: {name}")
@@ -64,13 +86,11 @@ def _remove(args: argparse.Namespace) -> int:
 def _search(args: argparse.Namespace) -> int:
     from kg_bart_agent.chat import Chat
 
-    chat = Chat(args.file, args.model_file)
-    turn = chat.retriever.fill(Turn((Utterance(" ".join(args.question)),)))
-    found = [p for p in chat.pipeline.plan([turn]).rankings[0] if p != NO_PASSAGE]
-    for passage in found[: args.top]:
+    answer = Chat(args.file, args.model_file).assistant.answer(Turn((Utterance(" ".join(args.question)),)))
+    if not answer.reply.citations:
+        print("Nothing in the base answers that." + " These are nearest:" * bool(answer.ranking))
+    for passage in answer.ranking[: args.top]:
         print(f"{math.exp(passage.score):.3f}  {passage.title}: {passage.text}\n       {passage.source}")
-    if not found:
-        print("Nothing in the base answers that.")
     return 0
 
 
@@ -105,10 +125,12 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     sub = command(_index, "add files and folders to a knowledge base, or bring it up to date")
-    sub.add_argument("paths", nargs="+", metavar="PATH", help=" ".join(EXTENSIONS))
+    sub.add_argument("paths", nargs="*", metavar="PATH", help=" ".join(EXTENSIONS))
+    sub.add_argument("--words-only", action="store_true", help="leave the vectors for a later run, and load no model")
+    sub.add_argument("--remove-all", action="store_true", help="let a folder that is now empty lose its documents")
     command(_list, "show what a knowledge base holds")
     sub = command(_remove, "take documents out of a knowledge base; the files stay")
-    sub.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder or an upload's name")
+    sub.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or a name from `kg-bart list`")
     sub = command(_search, "show what a question would retrieve", model=True)
     sub.add_argument("question", nargs="+", metavar="QUESTION")
     sub.add_argument("-n", "--top", type=int, default=10, help="passages to show (default: 10)")

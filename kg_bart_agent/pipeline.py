@@ -1,16 +1,15 @@
-"""The one way through, for evaluation, chat and the server: Turn -> select -> decode -> Reply."""
+"""BART's one way through, for evaluation and chat: Turn -> select -> decode -> Reply."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kg_bart_agent.assistant import verify
-from kg_bart_agent.assistant.intent import STOCK_REPLIES
+from kg_bart_agent.citing import cite
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.runtime.drafts import Habits
 from kg_bart_agent.runtime.engine import Engine, Selection
 from kg_bart_agent.runtime.search import Decoding
-from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply, Turn
+from kg_bart_agent.values import Passage, Reply, Turn
 
 _RANKED_AT_ONCE = 16  # label candidates
 
@@ -30,11 +29,6 @@ class Plan:
     @cached_property
     def memory(self) -> Memory:
         return self.engine.recall(self.selections, self.passages)
-
-    def only(self, rows: Sequence[int]) -> "Plan":
-        if len(rows) == len(self.selections):
-            return self
-        return Plan(self.engine, [self.selections[r] for r in rows], [self.passages[r] for r in rows])
 
 
 @dataclass(frozen=True)
@@ -56,26 +50,12 @@ class Pipeline:
         return Plan(self.engine, selections, [tuple(row[: self.top_k]) for row in chosen])
 
     def reply(self, plan: Plan) -> list[Reply]:
-        replies = {
-            row: Reply(STOCK_REPLIES[selection.turn.purpose], plan.passages[row])
-            for row, selection in enumerate(plan.selections)
-            if selection.turn.purpose in STOCK_REPLIES
-        }
-        if rows := [row for row in range(len(plan.selections)) if row not in replies]:
-            replies |= zip(rows, self._write(plan.only(rows)), strict=True)
-        return [replies[row] for row in range(len(replies))]
-
-    def _write(self, plan: Plan) -> list[Reply]:
         turns = [selection.turn for selection in plan.selections]
         found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding, self.habits)
         replies = []
-        for selection, passages, texts in zip(plan.selections, plan.passages, found, strict=True):
-            text, purpose = texts[0][0], selection.turn.purpose
-            if purpose is Purpose.GIVEN:
-                replies.append(Reply(text, passages, verify.cite(text, passages), tuple(texts)))
-            else:
-                best = next(p for p in (*passages, *selection.ranking) if p != NO_PASSAGE)
-                replies.append(verify.checked(Reply(text, passages), purpose, best))
+        for passages, texts in zip(plan.passages, found, strict=True):
+            text = texts[0][0]
+            replies.append(Reply(text, passages, cite(text, passages), tuple(texts)))
         return replies
 
     def rank(self, plan: Plan, row: int, replies: Sequence[str]) -> dict[str, float]:

@@ -1,20 +1,21 @@
-"""The values that travel between the stages: Turn -> filter -> encode -> select -> decode -> Reply."""
+"""The values that travel between the stages, from a Turn to its Reply."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
+
+from kg_bart_agent.errors import KgBartError
 
 Embed = Callable[[Sequence[str]], Mapping[str, Any]]  # each text's unit vector, as a NumPy array
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """One sentence of knowledge. Passages with the same title and text are the same passage.
+    """A sentence, row or quotation of knowledge. Passages with the same title and text are the same passage.
 
-    In a pool, `score` is the filter's. Once ranked, it is the selector's log-probability.
+    `score` is its log-probability in a ranking.
     """
 
     title: str
@@ -26,6 +27,7 @@ class Passage:
         return Passage(self.title, self.text, self.source, score)
 
 
+LONGEST_MESSAGE = 10_000  # characters
 SHIPPED_NAME = "zoo:kg_bart/base/model"
 SEEN, UNSEEN = "wizard_of_wikipedia:Default:random_split", "wizard_of_wikipedia:Default:topic_split"
 NO_PASSAGE = Passage("no_passages_used", "no_passages_used")
@@ -38,24 +40,6 @@ class Utterance(NamedTuple):
     wizard: bool = False
 
 
-class Purpose(Enum):
-    """What the filter made of a turn."""
-
-    GIVEN = auto()  # the pool came with the message, and the reply is the model's own
-    QUESTION = auto()
-    CHAT = auto()
-    # The rest have no pool, and get a stock reply.
-    UNKNOWN = auto()
-    NOTHING_TO_ADD = auto()
-    ALL_TOLD = auto()
-    GREETING = auto()
-    HOW_ARE_YOU = auto()
-    ABOUT_BOT = auto()
-    THANKS = auto()
-    FAREWELL = auto()
-    REMARK = auto()
-
-
 @dataclass(frozen=True)
 class Turn:
     """All that a prediction may depend on. It holds no label, so none can leak."""
@@ -63,7 +47,6 @@ class Turn:
     history: tuple[Utterance, ...] = ()
     pool: tuple[Passage, ...] = ()
     topic: str = ""
-    purpose: Purpose = Purpose.GIVEN
 
     @cached_property
     def candidates(self) -> list[Passage]:
@@ -99,6 +82,14 @@ class Reply:
     alternatives: tuple[tuple[str, float], ...] = ()  # what search found, with scores
 
 
+def check_length(message: str) -> None:
+    if len(message) > LONGEST_MESSAGE:
+        raise KgBartError(
+            f"The message has {len(message):,} characters, and the limit is "
+            f"{LONGEST_MESSAGE:,}. Ask something shorter, and index long texts instead."
+        )
+
+
 def as_dicts(passages: Sequence[Passage]) -> list[dict[str, Any]]:
-    """Ranked passages for a message or an API. `score` is the selector's probability."""
+    """Ranked passages for a message or an API. `score` is a probability."""
     return [{"title": p.title, "text": p.text, "score": math.exp(p.score), "source": p.source} for p in passages]

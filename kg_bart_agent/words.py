@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import Stemmer
 
-_WORD = re.compile(r"[^\W_]+")
+WORD = re.compile(r"[^\W_]+(?:(?:\+\+|#)(?!\w))?")  # C, C++ and C# are three words
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STEMMER = Stemmer.Stemmer("english", 0)  # no cache of its own, so threads can share it
 
@@ -32,12 +32,21 @@ def words(text: str) -> list[str]:
     """Lower-case words without accents."""
     if not text.isascii():
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
-    return _WORD.findall(text.casefold())
+    return WORD.findall(text.casefold())
 
 
-def stems(text: str, ignore: frozenset[str] = FUNCTION_WORDS) -> list[str]:
+def stem(word: str) -> str:
+    return _STEMMER.stemWord(word)
+
+
+def all_stems(text: str) -> list[str]:
+    """Of every word, in order: to a search, the "A" of "Vitamin A" matters."""
+    return _STEMMER.stemWords(words(text))
+
+
+def stems(text: str) -> list[str]:
     """The stems of the words that carry content, in order."""
-    return _STEMMER.stemWords([word for word in words(text) if word not in ignore])
+    return _STEMMER.stemWords([word for word in words(text) if word not in FUNCTION_WORDS])
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,6 @@
 """`-t kg_bart_pretraining`: turns made from a knowledge base, with no labels.
 
-The message is a few words of a sentence, the pool is what the filter finds for them, and the reply
+The message is a few words of a sentence, the pool is what a search finds for them, and the reply
 is the sentence. That trains selection and generation together on the base's own vocabulary.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from parlai.core.message import Message
 
-from kg_bart_agent.assistant.filter import training_pool
+from kg_bart_agent.assistant.pools import training_pool
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.tasks.episodes import Episode, EpisodeTeacher, split_of, turn_fields
@@ -31,23 +31,24 @@ class DefaultTeacher(EpisodeTeacher):
     def load(self, split: str) -> list[Episode]:
         """Only ids: a turn is made when it is asked for, so a large base starts at once."""
         with self._base().reading() as snapshot:
-            ids = [at for section in snapshot.sections() for at in section]
+            ids = snapshot.piece_ids()
         own = [at for at, name in zip(ids, split_of(list(map(str, ids))), strict=True) if name == split]
         if split != "train":
             own = random.Random(0).sample(own, min(len(own), _HELD_OUT))
         return [[{"passage": at}] for at in own]
 
     def get(self, episode_idx: int, entry_idx: int = 0) -> Message:
-        base, at = self._base(), self.episodes[episode_idx][0]["passage"]
+        base, (window, at) = self._base(), self.episodes[episode_idx][0]["passage"]
         with base.reading() as snapshot:
-            rows = snapshot.rows([at, at + 1])
-        if at not in rows:  # removed since training began
+            found = snapshot.windows([window])
+        if not found:  # removed since training began
             return Message(turn_fields("", "I don't know.", (), [NO_PASSAGE]), episode_done=True)
-        gold = rows[at].passage
-        chance: Any = random if self.training else random.Random(at)
+        own, *following = found[0].pieces[at:]
+        gold = found[0].passage(own.text)
+        chance: Any = random if self.training else random.Random(f"{window} {at}")
         # Words of the next sentence stand for those of a question that its answer lacks.
         spoken = words(gold.text)
-        nearby = words(rows[at + 1].passage.text) if at + 1 in rows else []
+        nearby = words(following[0].text) if following else []
         cues = [word for word in spoken if terms(word) and chance.random() < 0.3][:6] or spoken[:3]
         cues += [word for word in nearby if terms(word) and chance.random() < 0.1][:2]
         text = " ".join([chance.choice(_OPENINGS), *words(gold.title), *cues]).strip()

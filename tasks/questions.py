@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from parlai.core.opt import Opt
 from parlai.core.params import ParlaiParser
 
-from kg_bart_agent.assistant.filter import training_pool
+from kg_bart_agent.assistant.pools import training_pool
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.blocks import clean
 from kg_bart_agent.documents.store import KnowledgeBase

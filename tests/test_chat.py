@@ -2,12 +2,13 @@
 
 import pytest
 
-from kg_bart_agent import Chat, KgBartError, Passage, Reply, Utterance
+from kg_bart_agent import Chat, KgBartError, Passage, Utterance
 from kg_bart_agent.assistant import verify
-from kg_bart_agent.assistant.intent import read_intent
+from kg_bart_agent.assistant.acts import Act
+from kg_bart_agent.assistant.stock import STOCK_REPLIES
+from kg_bart_agent.citing import cite
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.store import KnowledgeBase
-from kg_bart_agent.values import Purpose
 from tests import tiny
 
 
@@ -61,7 +62,7 @@ def test_a_running_chat_sees_an_edit_at_once(tmp_path):
         indexing.index(base, [file])
         reply = chat.say("How many days of holiday do staff get?")
         assert days in reply.text
-        assert reply.citations[0].source == f"{file}, Leave"
+        assert reply.citations[0].source == "leave.md, Leave"
 
 
 def test_python_and_the_agent_give_the_same_reply(chat):
@@ -83,20 +84,79 @@ def test_a_message_past_the_limit_is_refused_and_forgotten(chat):
 
 
 @pytest.mark.parametrize(
-    ("purpose", "messages"),
+    ("act", "messages"),
     [
-        (Purpose.GREETING, ["hi", "Hello there!", "good morning", ""]),
-        (Purpose.HOW_ARE_YOU, ["How are you today?", "hey, what's up"]),
-        (Purpose.ABOUT_BOT, ["who are you", "What's your name?", "what can you do"]),
-        (Purpose.THANKS, ["thanks a lot", "Thank you, that was helpful"]),
-        (Purpose.FAREWELL, ["bye", "ok, see you later"]),
-        (Purpose.REMARK, ["ok", "Wow, that's interesting!", "no", "i didn't know that"]),
-        (Purpose.QUESTION, ["what is love", "vacation policy", "hi, do cats purr", "can i take a day off"]),
-        (Purpose.CHAT, ["I love cats", "do you like jazz?", "tell me more", "what else?"]),
+        (Act.GREETING, ["hi", "Hello there!", "good morning", ""]),
+        (Act.HOW_ARE_YOU, ["How are you today?", "how's it going"]),
+        (Act.ABOUT_BOT, ["who are you", "What's your name?", "what can you do"]),
+        (Act.THANKS, ["thanks a lot", "Thank you, that was helpful"]),
+        (Act.FAREWELL, ["bye", "ok, see you later"]),
+        (Act.REMARK, ["ok", "Wow, that's interesting!"]),
     ],
 )
-def test_intent_needs_no_capitals_or_question_mark(purpose, messages):
-    assert [read_intent(message).purpose for message in messages] == [purpose] * len(messages)
+def test_small_talk_gets_a_fitting_line_and_no_citation(chat, act, messages):
+    replies = chat.replies([[Utterance(message)] for message in messages])
+    assert [(reply.text, reply.citations) for reply in replies] == [(STOCK_REPLIES[act], ())] * len(messages)
+
+
+CAMPSITE = """
+# Pitch A4
+
+It costs 18 euros a night. It has shade.
+
+# Pitch B7
+
+It costs 26 euros a night. It has a socket.
+
+# Reception
+
+The Lisbon reception closes at 8 pm. Bookings in 2025 numbered 3,100.
+
+# Getting help
+
+Ring the warden on 555 0134.
+
+# Showers
+
+To get hot water:
+
+1. Buy a token.
+2. Put it in the slot.
+3. Turn the red tap.
+"""
+
+
+@pytest.fixture(scope="module")
+def campsite(tmp_path_factory):
+    base = KnowledgeBase(tmp_path_factory.mktemp("campsite") / "kb.db", create=True)
+    indexing.add_document(base, "campsite.md", CAMPSITE.encode())
+    return Chat(base.path)
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        (["can you help me? who do I ring for help"], ["555 0134"]),
+        (["how do I get a warm shower"], ["1. Buy a token.", "3. Turn the red tap."]),
+        (["does pitch B7 have a socket?", "thanks!", "how much is it?"], ["26 euros"]),
+        (["how much is pitch B7?", "and A4?"], ["18 euros"]),
+        (["when does the recepton close"], ["8 pm"]),
+    ],
+)
+def test_a_question_is_answered_however_it_is_put(campsite, lines, wanted):
+    campsite.reset()
+    reply = [campsite.say(line) for line in lines][-1]
+    assert [part for part in wanted if part not in reply.text] == []
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["How much is pitch A5?", "When does the Porto reception close?", "How many bookings were there in 2026?"],
+)
+def test_a_neighbours_facts_are_not_given_for_something_absent(campsite, question):
+    (reply,) = campsite.replies([[Utterance(question)]])
+    assert (reply.text, reply.citations) == (STOCK_REPLIES[Act.QUESTION], ())
+    assert reply.passages[0].title in ("Pitch A4", "Pitch B7", "Reception")
 
 
 FACT = Passage("Ferry", "The ferry (built in 1990) carries 200 people from Oslo to Kiel.")
@@ -116,8 +176,7 @@ RULE = Passage("Dogs", "Dogs are not allowed on deck.")
     ],
 )
 def test_an_unsupported_reply_becomes_a_quote(text):
-    checked = verify.checked(Reply(text, (FACT, RULE)), Purpose.CHAT, FACT)
-    assert (checked.text, checked.citations) == (FACT.text, (FACT,))
+    assert verify.checked(text, FACT) == FACT.text
 
 
 @pytest.mark.parametrize(
@@ -134,18 +193,12 @@ def test_small_words_and_conditions_matter(fact, claim):
     assert not verify.supports(Passage("", fact), claim)
 
 
-def test_supported_sentences_stay_and_are_what_is_cited():
-    reply = Reply("That's great! I have a boat. I know that dogs are not allowed on deck.", (FACT, RULE))
-    checked = verify.checked(reply, Purpose.CHAT, FACT)
-    assert (checked.text, checked.citations) == ("That's great! Dogs are not allowed on deck.", (RULE,))
-
-
-def test_half_an_answer_is_enough_for_chat_but_not_for_a_question():
-    reply = Reply("The ferry carries 200 people.", (FACT,))
-    assert verify.checked(reply, Purpose.CHAT, FACT).text == reply.text
-    assert verify.checked(reply, Purpose.QUESTION, FACT).text == FACT.text
+def test_a_supported_sentence_stays_and_the_rest_goes():
+    reply = "That's great! I have a boat. I know that dogs are not allowed on deck."
+    assert verify.checked(reply, RULE) == "That's great! Dogs are not allowed on deck."
+    assert verify.checked("The ferry carries 200 people.", FACT) == "The ferry carries 200 people."
 
 
 def test_citations_follow_the_reply_and_not_the_ranking():
-    assert verify.cite("Sadly no dogs are allowed on deck", (FACT, RULE)) == (RULE,)
-    assert verify.cite("I like that ferry", (FACT, RULE)) == ()
+    assert cite("Sadly no dogs are allowed on deck", (FACT, RULE)) == (RULE,)
+    assert cite("I like that ferry", (FACT, RULE)) == ()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-BASICS = {"errors", "files", "values", "words"}
+BASICS = {"citing", "errors", "files", "values", "words"}
 
 
 def imports(path):

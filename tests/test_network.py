@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 from transformers import (
     AutoModel,
+    AutoModelForQuestionAnswering,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     BartForConditionalGeneration,
@@ -20,7 +21,7 @@ from transformers import (
 
 from kg_bart_agent import KgBartError
 from kg_bart_agent.model import pretrained
-from kg_bart_agent.model.bert import EMBEDDER, RERANKER, Embedder, Reranker
+from kg_bart_agent.model.bert import EMBEDDER, READER, RERANKER, Embedder, Reader, Reranker
 from kg_bart_agent.model.network import KgBart
 from kg_bart_agent.model.training import Objective, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
@@ -299,7 +300,18 @@ def test_the_reranker_equals_hugging_faces():
     tokenizer = AutoTokenizer.from_pretrained(RERANKER)
     inputs = tokenizer([question] * 3, texts, padding=True, return_tensors="pt")
     expected = AutoModelForSequenceClassification.from_pretrained(RERANKER)(**inputs).logits[:, 0]
-    assert Reranker("fp32")(question, texts) == pytest.approx(expected.tolist(), abs=1e-3)
+    assert Reranker("fp32")([(question, text) for text in texts]) == pytest.approx(expected.tolist(), abs=1e-3)
+
+
+@torch.no_grad()
+def test_the_reader_equals_hugging_faces():
+    question, text = "who wrote it", "Jane Austen wrote Emma in 1815."
+    inputs = AutoTokenizer.from_pretrained(READER)(question, text, return_tensors="pt")
+    expected = AutoModelForQuestionAnswering.from_pretrained(READER)(**inputs)
+    _, reading = Reader("fp32")([("other", "Cats sleep."), (question, text)])
+    for ours, (logits,) in ((reading.starts, expected.start_logits), (reading.ends, expected.end_logits)):
+        assert ours.tolist() == pytest.approx((logits - logits[0])[-len(ours) - 1 : -1].tolist(), abs=1e-3)
+    assert text[reading.offsets[reading.ends.argmax()] :].startswith("Austen")
 
 
 @torch.no_grad()

@@ -94,7 +94,8 @@ def test_length_stop_and_sampling_work(server, monkeypatch):
     generate = engine.generate
     monkeypatch.setattr(engine, "generate", lambda *args: written.append(generate(*args)) or written[-1])
     for seed in (1, 1, 2):
-        assert "384,400" in complete(server, temperature=2, seed=seed).choices[0].message.content
+        remark = [{"role": "user", "content": "I really love cats"}]
+        assert complete(server, remark, temperature=2, seed=seed).choices[0].message.citations[0]["title"] == "Cat"
     assert written[0][0][0][0] == written[1][0][0][0] != written[2][0][0][0]
 
 
@@ -172,15 +173,14 @@ def test_a_key_guards_the_api_and_other_addresses_need_one(shipped, capsys, monk
 
 
 def test_waiting_requests_are_bounded_batched_and_freed_by_a_hang_up(server, monkeypatch):
-    engine, gate, sizes = server.worker.chat.pipeline.engine, threading.Event(), []
-    select = engine.select
+    gate, sizes, write = threading.Event(), [], workers.write
 
-    def held(turns, top_k):
-        sizes.append(len(turns))
+    def held(answers, pipeline):
+        sizes.append(len(answers))
         gate.wait(60)
-        return select(turns, top_k)
+        return write(answers, pipeline)
 
-    monkeypatch.setattr(engine, "select", held)
+    monkeypatch.setattr(workers, "write", held)
     monkeypatch.setattr(workers, "QUEUE", 3)
     questions = {"how far away is the moon": "384,400", "who created python": "Guido", "how high is everest": "8,849"}
     with ThreadPoolExecutor(4) as pool:

@@ -90,3 +90,8 @@ CELLS = st.builds(Cell, st.sampled_from(["", "", "ab", "cd", "ef:", "17", "✓"]
 def test_no_grid_loses_a_cell(rows, header_rows):
     text = " ".join(piece.text for piece in pieces(table([*rows, *FULL_ROWS], header_rows=header_rows)))
     assert all(cell.text.rstrip(":").replace("✓", "yes") in text for cells in rows for cell in cells)
+
+
+def test_a_row_of_equal_values_is_no_band():
+    rows = [["Read", "Write", "Delete"], ["Yes", "Yes", "Yes"], ["Yes", "No", "No"]]
+    assert quoted(rows, header_rows=1) == ["Read: Yes; Write: Yes; Delete: Yes", "Read: Yes; Write: No; Delete: No"]

@@ -1,17 +1,16 @@
-"""Does a reply rest on its passages? Citations, and the support check for a knowledge base.
+"""The support check: does what BART wrote rest on its passage?
 
-The check is strict and literal. A sentence passes only if all of its words stand in one
+The check is strict and literal. A sentence passes only if all of its words stand in the
 passage, in that order and unbroken, with none of the passage's negations or conditions left out.
 Paraphrases fail, and cost only fluency: the passage is then quoted.
 """
 
 import re
-from collections.abc import Sequence
 
 import sentencex
 
-from kg_bart_agent.values import NO_PASSAGE, Passage, Purpose, Reply
-from kg_bart_agent.words import share, terms, word_set, words
+from kg_bart_agent.values import Passage
+from kg_bart_agent.words import terms, word_set, words
 
 # Words that change what a sentence claims. A reply may neither add nor drop one.
 _GUARDS = word_set("""
@@ -30,32 +29,6 @@ _PLEASANTRY = re.compile(
     re.I,
 )
 _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-
-
-def best_match(reply: str, pool: Sequence[Passage]) -> Passage:
-    """The passage that a reply most likely came from, for training turns with no gold label."""
-
-    def overlap(passage: Passage) -> float:
-        common = len(terms(reply) & terms(passage.text))
-        return 2 * common / (len(terms(reply)) + len(terms(passage.text))) if common else 0.0
-
-    best = max(pool, key=overlap, default=NO_PASSAGE)
-    return best if overlap(best) >= 0.15 else NO_PASSAGE
-
-
-def cite(reply: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
-    """The passages that the reply took words from, each for words that no other supplied."""
-    left = terms(reply)
-    cited: list[Passage] = []
-    options = [passage for passage in passages if passage != NO_PASSAGE]
-    while options:
-        best = max(options, key=lambda p: len(left & terms(p.text) - terms(p.title)))
-        taken = left & terms(best.text) - terms(best.title)
-        if len(taken) < 2 and (cited or not taken or share(left, terms(best.text)) < 0.5):
-            break
-        cited.append(best)
-        left -= terms(best.text)
-    return tuple(cited)
 
 
 def _run(text: str) -> str:
@@ -79,25 +52,16 @@ def _figures(text: str) -> set[str]:
     return set(re.findall(r"[-−$€£]?\d(?:[\d,.:/]*\d)?%?", text))
 
 
-def checked(reply: Reply, purpose: Purpose, best: Passage) -> Reply:
-    """Keep what the passages support. If that leaves no fact, or half an answer, quote `best`."""
-    asked = purpose is Purpose.QUESTION
-    kept: list[str] = []
-    cited: dict[Passage, None] = {}
-    for sentence in (part.strip() for part in sentencex.segment("en", reply.text)):
-        if _PLEASANTRY.fullmatch(sentence) and not (asked or kept):
-            kept.append(sentence)
+def checked(reply: str, passage: Passage) -> str:
+    """The first sentence that the passage supports, after any pleasantry. If there is none, the passage itself."""
+    opening = ""
+    for sentence in (part.strip() for part in sentencex.segment("en", reply)):
+        if _PLEASANTRY.fullmatch(sentence):
+            opening = opening or f"{sentence} "
             continue
-        claim = sentence if sentence in best.text else _LEAD_IN.sub("", sentence)
+        claim = sentence if sentence in passage.text else _LEAD_IN.sub("", sentence)
         claim = claim[:1].upper() + claim[1:].replace("?", ".") if claim != sentence else claim
-        for passage in [best] if asked else reply.passages:
-            exact = _figures(claim) <= _figures(f"{passage.title} {passage.text}")
-            if passage not in cited and exact and claim[-1:] in '.!"' and supports(passage, claim):
-                kept.append(claim)
-                cited[passage] = None
-                break
-    text = " ".join(kept)
-    whole = terms(_ASIDE.sub("", best.text)) <= terms(text) and _figures(best.text) <= _figures(text)
-    if not cited or (asked and not whole):
-        text, cited = best.text, {best: None}
-    return Reply(text, reply.passages, tuple(cited))
+        exact = _figures(claim) <= _figures(f"{passage.title} {passage.text}")
+        if exact and claim[-1:] in '.!"' and supports(passage, claim):
+            return opening + claim
+    return passage.text

@@ -2,16 +2,28 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kg_bart_agent.documents import readers
 from kg_bart_agent.documents.blocks import Section
-from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.documents.isolation import Isolated
+from kg_bart_agent.documents.moves import former_place, spelled, under
+from kg_bart_agent.documents.pieces import pieces
+from kg_bart_agent.documents.schema import Version
+from kg_bart_agent.documents.store import Document, KnowledgeBase
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.words import share, stems
 
 SAMPLE = Path(__file__).parent / "sample"
+UPLOADS = "uploads/"
+_COMMIT_EVERY = 1.0  # seconds. A commit waits for the disk, which takes longer than reading a small file
+_ALIKE = 0.75  # the share of their words that two versions of one document have in common
+_OPENING = 50  # windows that stand for a document in that comparison
+
+Read = Callable[[str, bytes, list[str]], Iterable[Section]]
 
 
 class UnreadableError(KgBartError):
@@ -27,26 +39,17 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-def add_document(base: KnowledgeBase, name: str, data: bytes, advance: Callable[[int], object] = int) -> list[str]:
-    """Add or replace one document, and return notes on what it left out."""
+def add_document(base: KnowledgeBase, name: str, data: bytes, read: Read = readers.read) -> list[str]:
+    """Add or replace a document that is no file of ours, and return notes on what it left out."""
     notes: list[str] = []
-
-    def sections() -> Iterator[Section]:
-        try:
-            for section in readers.read(name, data, notes):
-                yield section
-                advance(sum(len(block.text) for block in section.blocks))
-        except KgBartError as error:
-            raise UnreadableError(str(error)) from error
-
-    if not base.put(name, hashlib.sha256(data).digest(), sections()):
-        notes.append("it holds no text")
+    base.put([Version(name, _digest(data), _sections(read, name, data, notes))])
+    base.scrub()
     return notes
 
 
 def add_sample(base: KnowledgeBase) -> None:
-    for path in sorted(SAMPLE.iterdir()):
-        add_document(base, f"sample/{path.name}", path.read_bytes())
+    files = {f"sample/{path.name}": path.read_bytes() for path in sorted(SAMPLE.iterdir())}
+    base.put(Version(name, _digest(data), readers.read(name, data, [])) for name, data in files.items())
 
 
 def locate(path: str | Path) -> Path:
@@ -65,54 +68,176 @@ def existing(paths: Iterable[str | Path]) -> list[Path]:
     return found
 
 
-def index(base: KnowledgeBase, paths: Iterable[str | Path], *, progress: bool = False) -> Outcome:
-    """Read what is new or changed, and drop what has been deleted from these folders."""
-    from tqdm import tqdm
+def index(
+    base: KnowledgeBase, paths: Iterable[str | Path], *, progress: bool = False, remove_all: bool = False
+) -> Outcome:
+    """Read what is new or changed, and drop what has been deleted from these folders.
 
-    roots, outcome = existing(paths), Outcome()
-    files = list(dict.fromkeys(file for root in roots for file in _files(root, base, outcome)))
-    known = {document.name: document.digest for document in base.documents()}
-    sizes = [file.stat().st_size if file.exists() else 0 for file in files]
-    with tqdm(total=sum(sizes), unit="B", unit_scale=True, disable=not progress, leave=False) as bar:
-        for file, size in zip(files, sizes, strict=True):
-            name, done = _name(file), bar.n + size
-            try:
-                if size > readers.LARGEST_FILE:
-                    raise UnreadableError(f"it is over {readers.LARGEST_FILE // 10**6} MB; split it")
-                if file.exists() and not file.is_file():
-                    raise UnreadableError("it is not a regular file")
-                data = file.read_bytes()
-                if known.get(name) == hashlib.sha256(data).digest():
-                    outcome.unchanged += 1
-                else:
-                    notes = add_document(base, name, data, bar.update)
-                    outcome.notes += [f"{name}: {note}" for note in notes]
-                    outcome.indexed += 1
-            except (UnreadableError, OSError) as error:
-                kept = " (its earlier version stays in the base)" if name in known else ""
-                outcome.failures.append(f"{name}: {getattr(error, 'strerror', error)}{kept}")
-            bar.update(done - bar.n)
-    present = set(map(_name, files))
-    outcome.removed = [name for name in under(known, roots) if name not in present and _is_gone(name)]
-    if outcome.removed:
-        base.remove(outcome.removed)
-    return outcome
+    Only with `remove_all` does a folder lose every one of its documents.
+    """
+    roots = existing(paths)
+    with Isolated() as isolated:
+        run = _Run(base, isolated.read)
+        files = {root: list(_files(root, base, run.outcome)) for root in roots}
+        for root in roots:
+            run.follow_move(root, files[root], roots)
+        gone = [document for root in roots for document in run.gone(root, files[root], remove_all)]
+        run.store(files, progress)
+    run.outcome.removed = list(dict.fromkeys(document.name for document in gone))
+    if gone:
+        base.remove(run.outcome.removed)
+    base.scrub()
+    return run.outcome
 
 
-def under(names: Iterable[str], paths: Sequence[Path]) -> list[str]:
-    """The documents that are these files, or lie in these folders."""
-    prefixes = tuple(_name(path).rstrip(os.sep) + os.sep for path in paths)
-    return [name for name in names if (name + os.sep).startswith(prefixes)]
+class _Run:
+    def __init__(self, base: KnowledgeBase, read: Read) -> None:
+        self.base, self.read, self.outcome = base, read, Outcome()
+        self.documents = base.documents()
+
+    def follow_move(self, root: Path, files: Sequence[Path], roots: Sequence[Path]) -> None:
+        """Have the documents of a folder that was moved or copied to `root` belong to it."""
+        if under(self.documents, [root]):
+            return
+        named = set(under(self.documents, roots))
+        strangers = [document for document in self.documents if document.origin and document not in named]
+        place = former_place(root, files, strangers, self._alike)
+        if place is None:
+            return
+        moved = under(strangers, [place])
+        self.base.move({d.name: spelled(root) + (d.origin or "").removeprefix(spelled(place)) for d in moved})
+        self.documents = self.base.documents()
+        if Path(place).exists():
+            note = f"taken as a copy of {place}, which it replaces. To keep both, name both in one command"
+            self.outcome.notes.append(f"{root}: {note}")
+
+    def gone(self, root: Path, files: Sequence[Path], remove_all: bool) -> list[Document]:
+        held = under(self.documents, [root])
+        present = set(map(spelled, files))
+        gone = [document for document in held if document.origin not in present and _is_gone(document.origin or "")]
+        if gone and len(gone) == len(held) and not remove_all and not _renamed(gone, files):
+            raise KgBartError(
+                f"{root} has none of its {len(held):,} indexed files, so nothing was changed. "
+                "If it is not just unmounted, add --remove-all."
+            )
+        return gone
+
+    def store(self, files: dict[Path, list[Path]], progress: bool) -> None:
+        from tqdm import tqdm
+
+        known = {document.origin: document for document in self.documents}
+        taken = {document.name for document in self.documents}
+        roots = {file: root for root in sorted(files, key=lambda root: -len(root.parts)) for file in files[root]}
+        batch: list[Version] = []
+        committed = time.monotonic()
+        for file, root in tqdm(roots.items(), "Reading", unit=" files", disable=not progress, leave=False):
+            old = known.get(spelled(file))
+            # Format 1 named a document by its whole path.
+            name = old.name if old and old.name != old.origin else _free_name(file, root, taken)
+            if version := self._version(file, name, old):
+                batch.append(version)
+                taken.add(name)
+            if batch and time.monotonic() - committed > _COMMIT_EVERY:
+                self.base.put(batch)
+                batch, committed = [], time.monotonic()
+        if batch:
+            self.base.put(batch)
+
+    def _version(self, file: Path, name: str, old: Document | None) -> Version | None:
+        """None if the file is unchanged or unreadable."""
+        notes: list[str] = []
+        try:
+            data = _content(file)
+            digest = _digest(data)
+            if old and old.digest == digest:
+                self.outcome.unchanged += 1
+                return None
+            sections = _sections(self.read, name, data, notes)
+        except (UnreadableError, OSError) as error:
+            if isinstance(error, _NoTextError) and not old:  # nothing is stale, so the run has not failed
+                self.outcome.notes.append(f"{spelled(file)}: skipped, as {error}")
+            else:
+                kept = " (its earlier version stays in the base)" if old else ""
+                self.outcome.failures.append(f"{spelled(file)}: {getattr(error, 'strerror', error)}{kept}")
+            return None
+        self.outcome.notes += [f"{spelled(file)}: {note}" for note in notes]
+        self.outcome.indexed += 1
+        return Version(name, digest, sections, spelled(file))
+
+    def _alike(self, document: Document, file: Path) -> bool:
+        """Whether the file is a version of the document. Figures are left out, as an edit so often changes them."""
+        try:
+            data = _content(file)
+            if _digest(data) == document.digest:
+                return True
+            sections = _sections(self.read, file.name, data, [])
+        except (UnreadableError, OSError):
+            return False
+        with self.base.reading() as snapshot:
+            old = _wording(
+                piece.text for window in snapshot.opening(document.name, _OPENING) for piece in window.pieces
+            )
+        new = _wording(piece.text for section in sections for piece in pieces(section.blocks))
+        return share(old, new) >= _ALIKE
 
 
-def _name(path: Path) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
+class _NoTextError(UnreadableError):
+    pass
 
 
-def _is_gone(name: str) -> bool:
+def _sections(read: Read, name: str, data: bytes, notes: list[str]) -> list[Section]:
+    try:
+        sections = list(read(name, data, notes))
+    except KgBartError as error:
+        raise UnreadableError(str(error)) from error
+    if not sections:
+        raise _NoTextError("; ".join(["it holds no text", *notes]))
+    return sections
+
+
+def _content(file: Path) -> bytes:
+    if file.stat().st_size > readers.LARGEST_FILE:
+        raise UnreadableError(f"it is over {readers.LARGEST_FILE // 10**6} MB; split it")
+    if not file.is_file():
+        raise UnreadableError("it is not a regular file")
+    return file.read_bytes()
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def _wording(texts: Iterable[str]) -> frozenset[str]:
+    return frozenset(stem for text in texts for stem in stems(text) if stem.isalpha())
+
+
+def _renamed(gone: Sequence[Document], files: Sequence[Path]) -> bool:
+    """Whether any of these documents is still there under another name."""
+    digests = {document.digest for document in gone}
+    for file in files:
+        try:
+            if _digest(_content(file)) in digests:
+                return True
+        except (UnreadableError, OSError):
+            continue
+    return False
+
+
+def _free_name(file: Path, root: Path, taken: set[str]) -> str:
+    """Its path from the folder that was indexed. If another document has that, the folder's name goes first."""
+    folder = root if root != file else file.parent
+    own = "/".join(spelled(Path(part)) for part in file.relative_to(folder).parts)
+    name, number = own, 1
+    while name in taken or name.startswith(UPLOADS):
+        name = f"{spelled(Path(folder.name))} ({number})/{own}" if number > 1 else f"{spelled(Path(folder.name))}/{own}"
+        number += 1
+    return name
+
+
+def _is_gone(origin: str) -> bool:
     """A file that merely cannot be reached has not been deleted."""
     try:
-        os.lstat(name)
+        os.lstat(origin)
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
@@ -130,9 +255,9 @@ def _files(root: Path, base: KnowledgeBase, outcome: Outcome) -> Iterator[Path]:
     for folder, inner, names in os.walk(root, onerror=unreachable):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         links = [Path(folder, name) for name in inner if Path(folder, name).is_symlink()]
-        outcome.notes += [f"{_name(link)}: skipped, as it is a link to a folder" for link in links]
+        outcome.notes += [f"{spelled(link)}: skipped, as it is a link to a folder" for link in links]
         for path in (Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))):
             if path.suffix.lower() in readers.EXTENSIONS:
                 yield path
             elif not str(path).startswith(own):
-                outcome.notes.append(f"{_name(path)}: skipped, as its kind cannot be read")
+                outcome.notes.append(f"{spelled(path)}: skipped, as its kind cannot be read")

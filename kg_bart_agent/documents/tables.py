@@ -4,6 +4,7 @@ A caption, a title row or a band row becomes a label over the rows that it cover
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -84,11 +85,19 @@ def _lay_out(rows: Iterable[Sequence[Cell | str]], header_rows: int) -> list[Row
                     hanging[covered] = (cell, number + cell.rows - 1)
         if any(cell.text for cell in placed.values()):
             end = 1 + max(column for column, cell in placed.items() if cell.text)
-            cells = [placed.get(column, _EMPTY) for column in range(end)]
-            repeats_one_name = end > 2 and len(set(_texts(cells))) == 1 and not is_figure(cells[0].text)
-            grid.append([cells[0]] * end if repeats_one_name else cells)  # how some formats write a merged row
+            grid.append([placed.get(column, _EMPTY) for column in range(end)])
+    _merge_repeats(grid)
     margin = min((next(at for at, cell in enumerate(cells) if cell.text) for cells in grid), default=0)
     return [cells[margin:] for cells in grid] if margin else grid
+
+
+def _merge_repeats(grid: list[Row]) -> None:
+    """Some formats write a merged row as one name in every cell. A text that other rows have too is a value."""
+    rows_with = Counter(text for cells in grid for text in set(_texts(cells)))
+    for at, cells in enumerate(grid):
+        name = cells[0].text
+        if len(cells) > 2 and set(_texts(cells)) == {name} and rows_with[name] == 1 and not is_figure(name):
+            grid[at] = [cells[0]] * len(cells)
 
 
 def _tidy(source: Cell | str, *, marked: bool) -> Cell:

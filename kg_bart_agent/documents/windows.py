@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
+from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.documents.pieces import NO_LEAD, Piece, render
 from kg_bart_agent.values import Passage
 
@@ -42,7 +43,12 @@ class Window:
 
 def headed(heading: str, some: Sequence[Piece]) -> str:
     """What the models read."""
-    return " ".join([f"{heading}:", *(piece.text for piece in some)])
+    return " ".join([f"{heading}:", *map(numbered, some)])
+
+
+def numbered(piece: Piece) -> str:
+    """With its number, as people ask for "clause 2.2"."""
+    return f"{piece.marker.lstrip()}{piece.text}" if piece.kind == Kind.STEP else piece.text
 
 
 def size(piece: Piece) -> int:

@@ -1,4 +1,4 @@
-"""Two small public BERTs for ordinary retrieval work: a reranker and a sentence embedder.
+"""Small public BERTs for ordinary retrieval work: a sentence embedder, a reranker and an extractive reader.
 
 BERT's layers are the same as those of BART's encoder, so they run on ours, packed.
 """
@@ -6,12 +6,14 @@ BERT's layers are the same as those of BART's encoder, so they run on ours, pack
 import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate, chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 from torch import Tensor, nn
 
 from kg_bart_agent.model import pretrained
@@ -23,7 +25,11 @@ from kg_bart_agent.runtime.packing import Encoded, Packing, chunks
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RETRIEVER = "intfloat/e5-small-v2"
+READER = "deepset/tinyroberta-squad2"
 CACHED_VECTORS = 32768
+SENTENCE_TOKENS = 64
+_WORDS = "embeddings.word_embeddings.weight"
 _PARTS = {
     "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
     "out": ["attention.output.dense"],
@@ -41,7 +47,9 @@ class Bert:
             config = json.loads(Path(pretrained.fetch(name, "config.json")).read_bytes())
             self.tokenizer = Tokenizer.from_file(pretrained.fetch(name, "tokenizer.json"))
             weights = pretrained.read_weights(name)
-        self.weights = {key.removeprefix("bert."): weights.pop(key).to(self.device) for key in list(weights)}
+        prefix = f"{config['model_type']}."
+        self.weights = {key.removeprefix(prefix): weights.pop(key).to(self.device) for key in list(weights)}
+        self.first_position = config["pad_token_id"] + 1 if config["model_type"] == "roberta" else 0
         self.tokenizer.encode_special_tokens = True
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(longest)
@@ -63,17 +71,22 @@ class Bert:
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
-    def encode(self, inputs: Sequence[Sequence[str]], *, brief: bool = False) -> Iterator[Encoded]:
+    def tokenize(self, inputs: Sequence[str] | Sequence[tuple[str, str]]) -> list[Encoding]:
+        def fit(text: str) -> str:
+            return encodable(text[:4000])
+
+        return self.tokenizer.encode_batch(
+            [fit(one) if isinstance(one, str) else tuple(map(fit, one)) for one in inputs]
+        )
+
+    def encode(self, inputs: Sequence[Encoding], *, brief: bool = False) -> Iterator[Encoded]:
         """The states of each text or pair of texts, a chunk at a time."""
-        texts = ([encodable(text[:4000]) for text in parts] for parts in inputs)
-        for chunk in chunks(
-            [self.tokenizer.encode(parts[0], parts[1] if parts[1:] else None) for parts in texts], self.device
-        ):
+        for chunk in chunks(inputs, self.device):
             packing = Packing([len(tokens) for tokens in chunk], self.device, brief * len(chunk))
             indexes = {
                 "word": packing.join([tokens.ids for tokens in chunk]),
                 "token_type": packing.join([tokens.type_ids for tokens in chunk]),
-                "position": packing.positions,
+                "position": packing.positions + self.first_position,
             }
             tables = (self.weights[f"embeddings.{kind}_embeddings.weight"] for kind in indexes)
             x = torch.stack(list(map(F.embedding, indexes.values(), tables))).sum(0)
@@ -85,34 +98,73 @@ class Bert:
 
 class Reranker(Bert):
     def __init__(self, precision: str = "auto", device: torch.device | None = None) -> None:
-        super().__init__(RERANKER, 192, precision, device)
+        super().__init__(RERANKER, 256, precision, device)
 
     @torch.inference_mode()
-    def __call__(self, question: str, passages: Sequence[str]) -> list[float]:
-        """How well each passage answers the question, as a logit."""
+    def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """How well the text of each pair answers its question, as a logit."""
         scores: list[float] = []
-        for chunk in self.encode([(question, passage) for passage in passages], brief=True):
+        for chunk in self.encode(self.tokenize(pairs), brief=True):
             pooled = F.linear(chunk.markers.float(), *self.affine("pooler.dense"))
             scores += F.linear(pooled.tanh(), *self.affine("classifier"))[:, 0].tolist()
         return scores
 
 
+class Reading(NamedTuple):
+    """An extractive reader's logits for each token of a text, less those of giving no answer."""
+
+    offsets: np.ndarray  # where each token starts, in characters
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+class Reader(Bert):
+    def __init__(self, precision: str = "auto", device: torch.device | None = None) -> None:
+        super().__init__(READER, 320, precision, device)
+        if precision != "fp32":  # the table is most of this model's memory
+            self.weights[_WORDS] = self.weights[_WORDS].half()
+
+    @torch.inference_mode()
+    def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[Reading]:
+        """Where in the text of each pair the answer to its question may start and end."""
+        inputs = self.tokenize(pairs)
+        states = [states for chunk in self.encode(inputs) for states in chunk.states]
+        readings = []
+        for tokens, own in zip(inputs, states, strict=True):
+            logits = F.linear(own.float(), *self.affine("qa_outputs")).cpu().numpy()
+            in_text = np.array(tokens.sequence_ids) == 1
+            starts, ends = (logits - logits[0])[in_text].T
+            readings.append(Reading(np.array(tokens.offsets)[in_text, 0], starts, ends))
+        return readings
+
+
 class Embedder(Bert):
     def __init__(self, name: str, precision: str = "auto", device: torch.device | None = None) -> None:
-        super().__init__(name, 64, precision, device)
+        super().__init__(name, 256, precision, device)
         self.cache: Cache[str] = Cache(CACHED_VECTORS)
 
     @torch.inference_mode()
+    def embed(self, texts: Sequence[str], longest: int = 256) -> Tensor:
+        """[texts, width]: each text's mean token state, as a unit vector."""
+        self.tokenizer.enable_truncation(longest)
+        means = [states.float().mean(0) for chunk in self.encode(self.tokenize(texts)) for states in chunk.states]
+        return F.normalize(torch.stack(means)).cpu() if means else torch.empty(0, self.shape.width)
+
+    def word_vectors(self, words: Sequence[str]) -> np.ndarray:
+        """[words, width]: unit vectors from the embedding table alone, which are near for synonyms."""
+        ids = [tokens.ids[1:-1] or tokens.ids for tokens in self.tokenize(words)]
+        starts = torch.tensor([0, *accumulate(map(len, ids))][:-1], device=self.device)
+        flat = torch.tensor(list(chain(*ids)), device=self.device)
+        means = F.embedding_bag(flat, self.weights[_WORDS], starts)
+        return F.normalize(means).cpu().numpy()
+
+    @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """Each text's mean token state, as a unit vector."""
+        """The vectors of sentences, which are cached."""
         found = self.cache.read(texts)
         missing = sorted({text for text in texts if text not in found}, key=lambda text: (len(text), text))
-        vectors = (
-            vector
-            for chunk in self.encode([(text,) for text in missing])
-            for vector in F.normalize(torch.stack([states.float().mean(0) for states in chunk.states])).cpu().split(1)
-        )
-        self.cache.write(new := dict(zip(missing, vectors, strict=True)))
+        new = dict(zip(missing, self.embed(missing, SENTENCE_TOKENS)[:, None], strict=True))
+        self.cache.write(new)
         return {text: vector.numpy()[0] for text, vector in (found | new).items()}
 
 

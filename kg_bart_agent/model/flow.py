@@ -24,7 +24,6 @@ WIDTH = 64
 FEATURES = 41
 _LINES = 4  # of the history, that candidates are compared with in meaning
 SIMILARITIES = 2 * _LINES
-_RULED_OUT = 9.0  # a candidate that the filter scores this far behind its best is not worth embedding
 _USED = 0.2  # a sentence that is the best match of an earlier reply, by this much, was used
 _REMEMBERED = 8  # earlier lines of each speaker
 _ASKS = re.compile(r"\b(what|how|when|where|who|why|which|tell me|do you)\b")
@@ -173,20 +172,15 @@ def flow_features(turn: Turn) -> np.ndarray:
 def similarity_features(turns: Sequence[Turn], embed: Embed) -> list[np.ndarray]:
     """For each turn, [candidates, SIMILARITIES]: how near each is in meaning to each of the last lines."""
     lines = [[line.text for line in reversed(turn.history[-_LINES:])] for turn in turns]
-    pools = []
-    for turn in turns:
-        floor = max(passage.score for passage in turn.candidates) - _RULED_OUT
-        pools.append({at: p.text for at, p in enumerate(turn.candidates[:-1]) if p.score > floor})
-    vectors = embed(
-        [text for said, pool in zip(lines, pools, strict=True) if said and pool for text in (*said, *pool.values())]
-    )
+    pools = [[passage.text for passage in turn.candidates[:-1]] for turn in turns]
+    vectors = embed([text for said, pool in zip(lines, pools, strict=True) if said and pool for text in (*said, *pool)])
     tables = []
     for turn, said, pool in zip(turns, lines, pools, strict=True):
         table = np.zeros((len(turn.candidates), 2, _LINES), dtype=np.float32)
         if said and pool:
-            passages, spoken = ([vectors[text] for text in texts] for texts in (pool.values(), said))
+            passages, spoken = ([vectors[text] for text in texts] for texts in (pool, said))
             cosines = np.einsum("pw,lw->pl", passages, spoken)
             odds = np.exp(12 * cosines)
-            table[list(pool), :, : len(said)] = np.stack([3 * cosines, 2 * odds / odds.sum(0)], axis=1)
+            table[:-1, :, : len(said)] = np.stack([3 * cosines, 2 * odds / odds.sum(0)], axis=1)
         tables.append(table.reshape(len(table), -1))
     return tables

@@ -97,15 +97,15 @@ class Engine:
 
     @torch.inference_mode()
     def select(self, turns: Sequence[Turn], ks: Collection[int]) -> dict[int, list[Selection]]:
-        """Score every candidate: query . key + flow + whatever score the filter gave it.
+        """Score every candidate: query . key + flow.
 
         A shortlist depends on k, so there is a ranking for each of `ks`, from one encoding.
         """
         network = self.network
-        priors = [torch.tensor([passage.score for passage in turn.candidates]) for turn in turns]
+        priors = [torch.zeros(len(turn.candidates)) for turn in turns]
         if network.flow is not None:
             flows = network.flow.scores(network.flow.features(turns, self.precision)).cpu()
-            priors = [flow[: len(prior)] + prior for prior, flow in zip(priors, flows, strict=True)]
+            priors = [flow[: len(prior)] for prior, flow in zip(priors, flows, strict=True)]
         shortlists = [{k: self._shortlist(prior, k) for k in ks} for prior in priors]
         read = [[turn.candidates[at] for at in places[max(ks)]] for turn, places in zip(turns, shortlists, strict=True)]
         tokens = [network.context(turn) for turn in turns]

@@ -53,7 +53,7 @@ def _as_response(request: Request, error: Exception) -> Response:
 
 
 def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
-    base, worker, writing = chat.retriever.base, Worker(chat), asyncio.Lock()
+    base, worker, writing = chat.assistant.base, Worker(chat), asyncio.Lock()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -138,6 +138,7 @@ def create_app(chat: Chat, api_key: str | None = None) -> FastAPI:
 def _load(knowledge_base: Path | None, model: str) -> Chat:
     chat = Chat(knowledge_base, model)
     chat.replies([[Utterance("where is the first fact")]])  # load everything now, not during the first question
+    _ = chat.pipeline
     return chat
 
 

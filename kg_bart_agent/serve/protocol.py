@@ -10,11 +10,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from kg_bart_agent.assistant.filter import LONGEST_MESSAGE
 from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.serve.guard import ApiError
-from kg_bart_agent.values import NO_PASSAGE, Passage, Reply, Utterance, as_dicts
+from kg_bart_agent.values import LONGEST_MESSAGE, Passage, Reply, Utterance, as_dicts
 
 MODEL_NAME = "kg-bart"
 _RANKED = 20  # candidates shown on request
@@ -124,7 +123,7 @@ class Completion(BaseModel):
             text = vocabulary.decode(list(tokens)).rstrip("\ufffd")
         message = {"role": "assistant", "content": text, "citations": as_dicts(reply.citations)}
         if self.include_candidates:
-            message["candidates"] = as_dicts([passage for passage in ranking if passage != NO_PASSAGE][:_RANKED])
+            message["candidates"] = as_dicts(ranking[:_RANKED])
         prompt = sum(len(vocabulary.encode(line.text)) for line in self.history)
         return {
             "id": f"chatcmpl-{uuid.uuid4().hex}",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from kg_bart_agent.assistant.write import write
 from kg_bart_agent.chat import Chat
 from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.values import Passage, Reply, Turn, Utterance
@@ -63,24 +64,22 @@ class Worker:
             self._answer([job for job in jobs if job.result.set_running_or_notify_cancel()])
 
     def _answer(self, jobs: list[Job]) -> None:
-        turns = {}
+        answers = {}
         for job in jobs:
             try:
-                turns[job] = self.chat.retriever.fill(Turn(job.history))
+                answers[job] = self.chat.assistant.answer(Turn(job.history))
             except Exception as error:  # goes to its own client, and spares the others
                 job.result.set_exception(error)
-        if not turns:
+        if not answers:
             return
         try:
             with torch.random.fork_rng(enabled=jobs[0].seed is not None):
                 if jobs[0].seed is not None:
                     torch.manual_seed(jobs[0].seed)
-                pipeline = replace(self.chat.pipeline, decoding=jobs[0].decoding)
-                plan = pipeline.plan(list(turns.values()))
-                answers = list(zip(pipeline.reply(plan), plan.rankings, strict=True))
+                replies = write(list(answers.values()), lambda: replace(self.chat.pipeline, decoding=jobs[0].decoding))
         except Exception as error:
-            for job in turns:
+            for job in answers:
                 job.result.set_exception(error)
         else:
-            for job, answer in zip(turns, answers, strict=True):
-                job.result.set_result(answer)
+            for (job, answer), reply in zip(answers.items(), replies, strict=True):
+                job.result.set_result((reply, list(answer.ranking)))

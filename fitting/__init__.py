@@ -1,0 +1,1 @@
+"""Fits every weight of the filter: `python -m fitting DATA`."""

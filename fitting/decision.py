@@ -1,0 +1,100 @@
+"""Fitting how much to quote and when to answer, and scoring the replies that result."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitting.data import MANUALS
+from fitting.examples import Example
+from fitting.scorers import Settings, fit_classifier
+from fitting.stages import ALL, FOLDS
+from kg_bart_agent.assistant.decide import chance_of_right, decision_signals
+from kg_bart_agent.assistant.quote import Quote, choose_quotes, reply_text
+from kg_bart_agent.assistant.rank import Scorer, log_softmax
+from kg_bart_agent.assistant.stock import UNKNOWN
+
+# The product's two aims, on the manuals. They set the cost of a word and the threshold.
+MEAN_WORDS = 54  # of a reply to an answerable turn
+REFUSED = 0.78  # of the unanswerable turns
+SETTINGS = Settings(members=8, units=8, epochs=25, decay=0.5)
+
+
+@dataclass
+class Outcome:
+    turn: Example
+    chances: np.ndarray
+    quotes: list[Quote]
+    chance: float = 1.0  # of being right
+    answers: bool = True
+
+    @property
+    def text(self) -> str:
+        return reply_text(self.quotes) if self.answers else UNKNOWN
+
+    @property
+    def is_right(self) -> bool:
+        question = self.turn.question
+        if not (question.answerable and self.answers):
+            return not (question.answerable or self.answers)
+        return question.is_answered_by(self.text, " ".join(quote.citation.text for quote in self.quotes))
+
+
+def quoted(turns: Sequence[Example], pieces: Sequence[Scorer], word_cost: float) -> list[Outcome]:
+    outcomes = []
+    for turn in turns:
+        chances = np.exp(log_softmax(pieces[turn.fold](turn.pieces)))
+        outcomes.append(Outcome(turn, chances, choose_quotes(turn.candidates.windows, chances, turn.around, word_cost)))
+    return outcomes
+
+
+def fit_word_cost(turns: Sequence[Example], pieces: Sequence[Scorer]) -> float:
+    """By bisection, as replies grow when words are cheaper."""
+    own = [turn for turn in turns if turn.source in MANUALS and turn.question.answerable]
+    low, high = 1e-4, 1e-1
+    for _ in range(7):
+        middle = (low * high) ** 0.5
+        length = np.mean([len(outcome.text.split()) for outcome in quoted(own, pieces, middle)])
+        low, high = (middle, high) if length > MEAN_WORDS else (low, middle)
+    return high
+
+
+def fit_decision(outcomes: Sequence[Outcome]) -> tuple[Scorer, float]:
+    """The network and its threshold. Each outcome gets the verdict of a network that never saw its manual."""
+    rows = [decision_signals(outcome.turn.pieces, outcome.chances, outcome.quotes) for outcome in outcomes]
+    labels = [outcome.is_right for outcome in outcomes]
+    scorers = []
+    for fold in (*FOLDS, ALL):
+        own = [at for at, outcome in enumerate(outcomes) if _teaches(outcome.turn) and outcome.turn.fold != fold]
+        scorers.append(fit_classifier([rows[at] for at in own], [labels[at] for at in own], [1.0] * len(own), SETTINGS))
+    for outcome in outcomes:
+        turn = outcome.turn
+        outcome.chance = chance_of_right(scorers[turn.fold], turn.pieces, outcome.chances, outcome.quotes)
+    unanswerable = [o.chance for o in outcomes if o.turn.source in MANUALS and o.turn.question.kind == "unanswerable"]
+    threshold = float(np.quantile(unanswerable, REFUSED))
+    for outcome in outcomes:
+        outcome.answers = outcome.chance >= threshold
+    return scorers[ALL], threshold
+
+
+def _teaches(turn: Example) -> bool:
+    return turn.is_training and turn.question.kind != "more"
+
+
+def report(outcomes: Sequence[Outcome]) -> None:
+    """Percent right by source, and on the manuals by kind."""
+    table: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for outcome in outcomes:
+        turn, question = outcome.turn, outcome.turn.question
+        rows = [turn.source if turn.is_training else f"{turn.source}, valid"]
+        rows += ["all manuals"] * (turn.source in MANUALS)
+        for row in rows:
+            table[row]["right" if question.answerable else question.kind].append(100 * outcome.is_right)
+            if question.answerable:
+                table[row]["wrongly refused"].append(100 * (not outcome.answers))
+                table[row]["words"].append(len(outcome.text.split()))
+        if turn.source in MANUALS and question.answerable:
+            table["manuals by kind"][question.kind].append(100 * outcome.is_right)
+    for row, cells in sorted(table.items()):
+        print(f"{row}: " + ", ".join(f"{name} {np.mean(values):.1f}" for name, values in sorted(cells.items())))

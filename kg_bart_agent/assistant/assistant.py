@@ -1,0 +1,124 @@
+"""One turn over a knowledge base: retrieve, rank, quote, decide."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from kg_bart_agent.assistant import rank
+from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act
+from kg_bart_agent.assistant.decide import chance_of_right, is_confident
+from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.assistant.more import go_on
+from kg_bart_agent.assistant.query import Query, read_query
+from kg_bart_agent.assistant.quote import Quote, choose_quotes, reply_text, surroundings
+from kg_bart_agent.assistant.retrieve import retrieve
+from kg_bart_agent.assistant.stock import STOCK_REPLIES
+from kg_bart_agent.assistant.vectors import Vectors
+from kg_bart_agent.documents.blocks import Kind
+from kg_bart_agent.documents.indexing import add_sample
+from kg_bart_agent.documents.snapshot import Snapshot
+from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.documents.windows import Window
+from kg_bart_agent.values import Passage, Reply, Turn, Utterance
+
+
+@dataclass(frozen=True)
+class Answer:
+    turn: Turn
+    reply: Reply  # quotations, or a stock line
+    ranking: Sequence[Passage] = ()  # every piece that was read, best first
+    may_be_reworded: bool = False  # the user is chatting, and the quotation is one sentence that stands alone
+
+
+class Assistant:
+    """With no path, it answers from the built-in sample. The models are loaded when a turn first needs them."""
+
+    def __init__(self, path: str | Path | None, models: Models, top_k: int = 5) -> None:
+        self.models, self.top_k = models, top_k
+        self.vectors = Vectors(models.embed_windows)
+        if path:
+            self.base = KnowledgeBase(path)
+
+    @cached_property
+    def base(self) -> KnowledgeBase:
+        """A private copy of the sample, which goes when this object does."""
+        self._folder = TemporaryDirectory(prefix="kg-bart-")
+        base = KnowledgeBase(Path(self._folder.name, "sample.db"), create=True)
+        add_sample(base)
+        return base
+
+    @cached_property
+    def filter(self) -> rank.Filter:
+        return rank.load_filter()
+
+    def answer(self, turn: Turn) -> Answer:
+        history = turn.history
+        if not turn.message.strip():  # the bot is to speak first
+            if not turn.topic:
+                return Answer(turn, Reply(STOCK_REPLIES[Act.GREETING]))
+            history = (*history, Utterance(f"Tell me about {turn.topic}."))
+        self.models.load()
+        with self.base.reading() as snapshot:
+            answer = self._answer(snapshot, turn, read_query(snapshot, history, self.models, self.filter.acts))
+        if self.vectors.missing:
+            advice = f"`kg-bart index {self.base.path}` fills them in, unless it is already running"
+            warnings.warn(
+                f"Part of the base has no vectors yet, and is found by its words alone. {advice}.", stacklevel=2
+            )
+        return answer
+
+    def _answer(self, snapshot: Snapshot, turn: Turn, query: Query) -> Answer:
+        fitted = self.filter
+        found = retrieve(snapshot, self.vectors, self.models, query)
+        if not found.windows:
+            return Answer(turn, Reply(_stock_reply(query)))
+        every = rank.candidates(found)
+        if query.reply and query.acts[Act.MORE] > 0.5:
+            last = every.windows[int(every.signals["echoes reply"].argmax())]
+            quote = go_on(snapshot, last, query.told)
+            if quote is None:
+                return Answer(turn, Reply(STOCK_REPLIES[Act.MORE]))
+            return self._quoted(turn, [quote], [quote.citation], is_chatting=True)
+
+        kept = rank.reranked(found, every, fitted.shortlist, self.models).best(fitted.windows, rank.READ, "window")
+        pieces = rank.read(found, kept, self.models)
+        scores = rank.log_softmax(fitted.pieces(pieces))
+        chances = np.exp(scores)
+        quotes = choose_quotes(kept.windows, chances, surroundings(snapshot, kept.windows), fitted.word_cost)
+        ranking = _ranking(kept.windows, scores)
+        if is_confident(chance_of_right(fitted.decision, pieces, chances, quotes), fitted.threshold, pieces, chances):
+            return self._quoted(turn, quotes, ranking, is_chatting=query.acts.argmax() == Act.CASUAL)
+        if query.acts[SMALL_TALK].sum() > 0.5:
+            return Answer(turn, Reply(_stock_reply(query)))
+        return Answer(turn, Reply(_stock_reply(query), _nearest_sections(kept)[: self.top_k]), ranking)
+
+    def _quoted(self, turn: Turn, quotes: Sequence[Quote], ranking: Sequence[Passage], *, is_chatting: bool) -> Answer:
+        reply = Reply(reply_text(quotes), tuple(ranking[: self.top_k]), tuple(quote.citation for quote in quotes))
+        first, *others = (piece for quote in quotes for piece in quote.pieces)
+        stands_alone = not others and first.kind == Kind.PARAGRAPH and not quotes[0].headings
+        return Answer(turn, reply, ranking, is_chatting and stands_alone)
+
+
+def _stock_reply(query: Query) -> str:
+    act = Act.QUESTION if query.acts[ASKING].sum() > 1 / 3 else Act(int(query.acts.argmax()))
+    return STOCK_REPLIES[Act.GREETING if act == Act.MORE else act]  # nothing has been told yet
+
+
+def _ranking(windows: Sequence[Window], scores: np.ndarray) -> list[Passage]:
+    places = ((window, piece) for window in windows for piece in window.pieces)
+    passages = [
+        window.passage(piece.text, score) for (window, piece), score in zip(places, scores.tolist(), strict=True)
+    ]
+    return list(dict.fromkeys(sorted(passages, key=lambda passage: -passage.score)))
+
+
+def _nearest_sections(kept: rank.Candidates) -> tuple[Passage, ...]:
+    nearest: dict[int, Passage] = {}
+    for window, score in zip(kept.windows, kept.signals["window"].tolist(), strict=True):
+        nearest.setdefault(window.section, window.passage(window.text, score))
+    return tuple(nearest.values())

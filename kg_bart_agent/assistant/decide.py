@@ -1,0 +1,32 @@
+"""Whether to answer: the signals from which the filter estimates that a reply is right."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kg_bart_agent.assistant.quote import Quote
+from kg_bart_agent.assistant.rank import Scorer
+from kg_bart_agent.assistant.signals import Signals
+
+_BEST_OF_ALL = ("reranker", "reranker in context", "piece reranker", "reader", "piece cosine", "words")
+
+
+def decision_signals(pieces: Signals, chances: np.ndarray, quotes: Sequence[Quote]) -> Signals:
+    """One row: the pieces' signals, weighed by their chances, and how sure the ranking is."""
+    weights = chances**2 / (chances**2).sum()
+    row = {name: float((values * weights).sum()) for name, values in pieces.items()}
+    row |= {f"{name}, best of all": float(pieces[name].max()) for name in _BEST_OF_ALL}
+    row["best chance"] = float(chances.max())
+    row["quoted chance"] = sum(quote.chance for quote in quotes)
+    row["entropy"] = float(-(chances * np.log(chances + 1e-9)).sum())
+    return {name: np.array([value], np.float32) for name, value in row.items()}
+
+
+def chance_of_right(decision: Scorer, pieces: Signals, chances: np.ndarray, quotes: Sequence[Quote]) -> float:
+    """A calibrated probability that these quotations answer the message."""
+    (logit,) = decision(decision_signals(pieces, chances, quotes))
+    return float(1 / (1 + np.exp(-logit)))
+
+
+def is_confident(chance: float, threshold: float, pieces: Signals, chances: np.ndarray) -> bool:
+    return chance >= threshold

@@ -1,0 +1,37 @@
+"""Knowledge bases of earlier formats."""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import PurePosixPath, PureWindowsPath
+
+from kg_bart_agent.documents.blocks import Section, paragraph
+from kg_bart_agent.documents.schema import Version, Writer, create_tables
+
+# In format 1, a sentence's id is its section's id times this, plus its position from 1.
+_SECTION = 1 << 32
+_OLD_TABLES = ("documents", "sections", "passages")
+
+
+def from_format_1(db: sqlite3.Connection) -> None:
+    """Inside the caller's transaction. No digest is kept, so the next `kg-bart index` reads each file as blocks."""
+    db.execute("DROP TABLE search")
+    for table in _OLD_TABLES:
+        db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
+    db.execute("DROP INDEX sections_by_document")
+    db.execute("CREATE INDEX old_sections_by_document ON old_sections (document)")
+    create_tables(db)
+    writer = Writer(db)
+    for document, name in db.execute("SELECT id, name FROM old_documents ORDER BY id").fetchall():
+        is_file = PurePosixPath(name).is_absolute() or PureWindowsPath(name).is_absolute()
+        writer.put(Version(name, b"", _sections(db, document), name if is_file else None))
+    writer.finish()
+    for table in _OLD_TABLES:
+        db.execute(f"DROP TABLE old_{table}")
+
+
+def _sections(db: sqlite3.Connection, document: int) -> Iterator[Section]:
+    query = "SELECT id, title, above, place FROM old_sections WHERE document = ? ORDER BY id"
+    for section, title, above, place in db.execute(query, [document]).fetchall():
+        span = [section * _SECTION + 1, (section + 1) * _SECTION - 1]
+        rows = db.execute("SELECT text FROM old_passages WHERE id BETWEEN ? AND ? ORDER BY id", span)
+        yield Section(title, above, place, [paragraph(text) for (text,) in rows])

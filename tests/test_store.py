@@ -1,0 +1,283 @@
+"""`kg-bart index` and the store, on a real database."""
+
+import contextlib
+import json
+import random
+import shutil
+import signal
+import sqlite3
+import stat
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kg_bart_agent import KgBartError, cli
+from kg_bart_agent.assistant import lexical
+from kg_bart_agent.documents import indexing, readers
+from kg_bart_agent.documents.blocks import Section, paragraph
+from kg_bart_agent.documents.schema import Version
+from kg_bart_agent.documents.store import KnowledgeBase
+
+
+@pytest.fixture
+def docs(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/ferry.md").write_text("# Ferry\n\nThe ferry leaves at noon.\n\n# Bus\n\nBuses are red.")
+    (tmp_path / "docs/tram.txt").write_text("Trams are green.")
+    return tmp_path / "docs"
+
+
+@pytest.fixture
+def base(tmp_path, docs):
+    made = KnowledgeBase(tmp_path / "kb.db", create=True)
+    indexing.index(made, [docs])
+    return made
+
+
+def hits(base, query):
+    with base.reading() as snapshot:
+        return snapshot.windows(lexical.search(snapshot, query, 10))
+
+
+def found(base, query):
+    return [window.text for window in hits(base, query)]
+
+
+def run(capsys, *arguments):
+    status = cli.main(list(map(str, arguments)))
+    return status, "".join(capsys.readouterr())
+
+
+def test_indexing_again_touches_only_what_changed(base, docs):
+    (bus,) = hits(base, "bus")
+    assert bus.passage("").source == "ferry.md, Bus"
+    (docs / "ferry.md").write_text("# Ferry\n\nThe ferry leaves at dawn.\n\n# Bus\n\nBuses are red.")
+    outcome = indexing.index(base, [docs])
+    assert (outcome.indexed, outcome.unchanged) == (1, 1)
+    assert found(base, "leaves") == ["The ferry leaves at dawn."]
+    assert found(base, "noon") == []
+    assert hits(base, "bus") == [bus]
+
+
+def test_a_deleted_file_is_dropped_only_from_its_own_folder(base, docs, tmp_path):
+    (tmp_path / "docs2").mkdir()
+    (tmp_path / "docs2/taxi.txt").write_text("Taxis are black.")
+    indexing.index(base, [tmp_path / "docs2"])
+    (docs / "tram.txt").unlink()
+    (tmp_path / "docs2/taxi.txt").unlink()
+    assert indexing.index(base, [docs]).removed == ["tram.txt"]
+    assert found(base, "trams taxis") == ["Taxis are black."]
+
+
+@pytest.mark.parametrize("travel", [shutil.move, shutil.copytree])
+def test_a_folder_that_was_moved_or_copied_replaces_its_documents(base, docs, travel):
+    travel(docs, there := docs.with_name("handbook 2"))
+    (there / "ferry.md").write_text("# Ferry\n\nThe ferry leaves at dawn.\n\n# Bus\n\nBuses are red.")
+    outcome = indexing.index(base, [there])
+    assert (outcome.indexed, outcome.unchanged, bool(outcome.notes)) == (1, 1, docs.exists())
+    assert [document.name for document in base.documents()] == ["ferry.md", "tram.txt"]
+    assert found(base, "leaves") == ["The ferry leaves at dawn."]
+
+
+def test_another_folder_with_the_same_names_is_kept_beside_the_first(base, docs):
+    (other := docs.with_name("other")).mkdir()
+    (other / "ferry.md").write_text("Tickets cost four euros on board.")
+    (other / "tram.txt").write_text("Dogs travel free.")
+    shutil.copytree(docs, twin := docs.with_name("twin"))
+    indexing.index(base, [other])
+    indexing.index(base, [docs, twin])
+    names = [document.name for document in base.documents()]
+    assert names == [
+        "ferry.md",
+        "other/ferry.md",
+        "other/tram.txt",
+        "tram.txt",
+        "twin/ferry.md",
+        "twin/tram.txt",
+    ]
+
+
+def test_a_file_or_inner_folder_indexed_alone_keeps_its_name(base, docs):
+    (docs / "hr").mkdir()
+    for text, path in (
+        ("Leave is 25 days.", docs),
+        ("Leave is 28 days.", docs / "hr"),
+        ("None.", docs / "hr/leave.md"),
+    ):
+        (docs / "hr/leave.md").write_text(text)
+        indexing.index(base, [path])
+        assert [(window.document, window.text) for window in hits(base, "leave") if "hr" in window.document] == [
+            ("hr/leave.md", text)
+        ]
+
+
+def test_an_emptied_folder_loses_its_documents_only_on_request(base, docs, capsys):
+    for file in list(docs.iterdir()):
+        file.unlink()
+    status, output = run(capsys, "index", base.path, docs)
+    assert (status, len(base.documents()), "--remove-all" in output) == (1, 2, True)
+    assert run(capsys, "index", base.path, docs, "--remove-all")[0] == 0
+    assert base.documents() == []
+
+
+def test_a_file_with_no_text_replaces_nothing(base, docs, capsys):
+    (docs / "tram.txt").write_text("\n")
+    status, output = run(capsys, "index", "--words-only", base.path, docs)
+    assert (status, "tram.txt: it holds no text" in output) == (1, True)
+    with pytest.raises(KgBartError, match="no text"):
+        indexing.add_document(base, "tram.txt", b"")
+    assert found(base, "trams") == ["Trams are green."]
+
+
+def test_a_missing_folder_is_an_error_and_deletes_nothing(base, docs, capsys):
+    docs.rename(docs.with_name("elsewhere"))
+    status, output = run(capsys, "index", base.path, docs)
+    assert (status, len(base.documents())) == (1, 2)
+    assert "nothing at" in output
+    assert run(capsys, "remove", base.path, docs)[0] == 0
+    assert base.documents() == []
+
+
+def test_a_broken_file_is_named_and_the_rest_are_indexed(base, docs, capsys, monkeypatch):
+    monkeypatch.setattr(readers, "LARGEST_FILE", 1000)
+    (docs / "tram.txt").write_bytes(b"\0")
+    (docs / "huge.txt").write_text("a" * 1001)
+    (docs / "photo.png").write_bytes(b"x")
+    (docs / "véloroute.txt").write_text("Bikes are free.")
+    status, output = run(capsys, "index", base.path, docs)
+    assert status == 1
+    for named in ("tram.txt: it is not text", "huge.txt: it is over", "photo.png: skipped"):
+        assert named in output
+    assert sorted(found(base, "trams bikes")) == ["Bikes are free.", "Trams are green."]
+
+
+def test_list_search_and_remove(base, docs, capsys):
+    assert "Documents: 2. Passages: 3." in run(capsys, "list", base.path)[1]
+    assert "at noon" in run(capsys, "search", base.path, "when does the ferry leave")[1].splitlines()[0]
+    assert run(capsys, "remove", base.path, docs / "ferry.md", "typo")[0] == 1
+    assert len(base.documents()) == 2
+    assert run(capsys, "remove", base.path, docs / "ferry.md")[0] == 0
+    assert "Nothing" in run(capsys, "search", base.path, "when does the ferry leave")[1]
+
+
+def test_a_file_that_is_not_a_base_is_refused_and_left_alone(docs, tmp_path, capsys):
+    with contextlib.closing(sqlite3.connect(tmp_path / "other.db")) as other:
+        other.execute("CREATE TABLE mine (x)")
+    (tmp_path / "junk.db").write_text("not a database, though long enough to look for a header in")
+    for path in (tmp_path / "other.db", tmp_path / "junk.db", docs / "tram.txt"):
+        before = path.read_bytes()
+        assert run(capsys, "index", path, docs)[0] == 1
+        assert path.read_bytes() == before
+
+
+def test_a_newer_format_is_refused(base):
+    with contextlib.closing(sqlite3.connect(base.path)) as db:
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(KgBartError, match="Upgrade"):
+        KnowledgeBase(base.path)
+
+
+def test_a_reader_never_sees_half_an_update(base, docs):
+    def sections():
+        yield Section("Ferry", blocks=[paragraph("The ferry leaves at dawn. " * 50_000)])
+        assert found(base, "leaves") == ["The ferry leaves at noon."]
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        base.put([Version("ferry.md", b"", sections())])
+    assert found(base, "leaves") == ["The ferry leaves at noon."]
+
+
+def write_version(path, version):
+    path.write_text("\n".join(json.dumps({"text": f"Item {n} is at version {version}."}) for n in range(4000)))
+
+
+def versions(base):
+    with contextlib.closing(sqlite3.connect(base.path)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        texts = [
+            json.loads(row)[0][1] for (row,) in db.execute("SELECT pieces FROM windows WHERE pieces LIKE '%Item%'")
+        ]
+    assert len(texts) == 4000
+    return {text.split()[-1] for text in texts}
+
+
+def index_in_a_process(base, path, before="pass"):
+    script = f"import sys; from kg_bart_agent.cli import main; {before}; sys.exit(main(sys.argv[1:]))"
+    return subprocess.Popen(
+        [sys.executable, "-c", script, "index", "--words-only", base.path, path], stderr=subprocess.PIPE
+    )
+
+
+def test_a_kill_at_any_moment_loses_nothing(base, tmp_path):
+    path, chance = tmp_path / "items.jsonl", random.Random(0)
+    write_version(path, 0)
+    start = time.perf_counter()
+    index_in_a_process(base, path).communicate()
+    whole, killed = time.perf_counter() - start, 0
+    for version in range(1, 21):
+        write_version(path, version)
+        process = index_in_a_process(base, path)
+        time.sleep(chance.uniform(0.2, 1.4) * whole)
+        process.kill()
+        process.communicate()
+        killed += process.returncode == -signal.SIGKILL
+        assert len(versions(base)) == 1
+    assert killed
+    indexing.index(base, [path])
+    assert versions(base) == {"20."}
+
+
+def test_a_full_disk_loses_nothing(base, tmp_path):
+    write_version(path := tmp_path / "items.jsonl", 0)
+    indexing.index(base, [path])
+    write_version(path, 1)
+    process = index_in_a_process(base, path, "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (99_000, 99_000))")
+    assert b"free space" in process.communicate()[1]
+    assert versions(base) == {"0."}
+
+
+def test_a_removed_or_replaced_documents_words_leave_the_file(base, docs):
+    for number in range(30):  # each write adds a segment to the index
+        indexing.add_document(base, f"uploads/{number}.txt", f"Xylograph{number} belongs to Quenby.".encode())
+    assert b"quenbi" in base.path.read_bytes()
+    base.remove(f"uploads/{number}.txt" for number in range(30))
+    (docs / "tram.txt").write_text("Buses are blue.")
+    indexing.index(base, [docs])
+    left = base.path.read_bytes().lower()
+    assert [word for word in (b"xylograph", b"quenb", b"green") if word in left] == []
+
+
+def test_a_new_base_is_private_and_reading_leaves_no_side_file(base):
+    assert stat.S_IMODE(base.path.stat().st_mode) == 0o600
+    with base.reading() as snapshot:
+        assert snapshot.db.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+        assert [path.name for path in base.path.parent.glob("kb.db*")] == ["kb.db"]
+
+
+@pytest.mark.parametrize("name", ["100% ?#.db", "a b/ü.db"])
+def test_a_bases_path_is_never_read_as_a_uri(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    assert KnowledgeBase(f"/{tmp_path / name}", create=True).documents() == []  # two slashes, as a share's path has
+    assert (tmp_path / name).stat().st_size
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.lists(st.sampled_from(["owl", "elk bee", "bee"]), max_size=3))))
+def test_any_run_of_changes_leaves_the_index_as_if_new(tmp_path_factory, changes):
+    base, held = KnowledgeBase(tmp_path_factory.mktemp("changes") / "kb.db", create=True), {}
+    for name, texts in changes[:4]:
+        held[name] = texts
+        if texts:
+            base.put([Version(name, b"", [Section("t", blocks=[paragraph(text)]) for text in texts])])
+        else:
+            base.remove([name])
+    texts = [text for own in held.values() for text in own]
+    counts = Counter(word for text in texts for word in text.split())
+    with base.reading() as snapshot:
+        assert (snapshot.size, snapshot.frequencies(["owl", "elk", "bee"])) == (len(texts), counts)
+        assert len(snapshot.best_matches(["bee"], 99)) == counts["bee"]
