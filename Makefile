@@ -5,8 +5,13 @@ export PARLAI_DATAPATH ?= $(CURDIR)/data
 
 .PHONY: chat test lint install
 
+# `make chat DOCS=~/handbook` chats over that folder.
 chat: install
+ifeq ($(origin DOCS),command line)
+	$(BIN)/kg-bart chat "$$DOCS"
+else
 	PYTHONWARNINGS="ignore:pkg_resources" $(BIN)/parlai interactive -mf zoo:kg_bart/base/model
+endif
 
 test: install
 	$(BIN)/python -m pytest

@@ -60,6 +60,8 @@ setup(
         "fastapi",
         "pydantic>=2",
         "uvicorn",
+        "anyio>=4.1",
+        "platformdirs",
         "jinja2",
         "matplotlib>=3.7",
     ],

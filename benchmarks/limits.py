@@ -16,7 +16,8 @@ from benchmarks.load import Server
 from kg_bart_agent.documents.office.archive import LARGEST_UNPACKED
 from kg_bart_agent.documents.readers import READERS
 from kg_bart_agent.documents.store import KnowledgeBase
-from kg_bart_agent.serve.app import LARGEST_CHAT, LARGEST_UPLOAD
+from kg_bart_agent.serve.app import LARGEST_CHAT
+from kg_bart_agent.serve.documents import LARGEST_UPLOAD
 from kg_bart_agent.values import LONGEST_MESSAGE
 
 CAPS = {resource.RLIMIT_DATA: 8_000_000_000, resource.RLIMIT_CPU: 600}  # of each process: bytes and seconds

@@ -43,7 +43,7 @@ class Server:
         return json.load(response)
 
     def ask(self, text: str) -> str:
-        body = json.dumps({"messages": [{"role": "user", "content": text}]})
+        body = json.dumps({"messages": [{"role": "user", "content": text}], "include_sources": False})
         return self.call("POST", "chat/completions", body)["choices"][0]["message"]["content"]
 
 

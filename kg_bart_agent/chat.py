@@ -1,6 +1,7 @@
 """Cited replies from Python, with no ParlAI in sight."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.write import write
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
+from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime.engine import Engine
 from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
@@ -30,15 +32,23 @@ class Chat:
             raise KgBartError(f"top_k must be 0 or more, not {top_k}.")
         self.assistant = Assistant(knowledge_base, Models(precision), top_k)
         self.saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
+        self.decoding = Decoding(copy_bonus=COPY_BONUS[self.saved.options["recipe"]])
         self.precision = precision
+        self.uses_sample = not knowledge_base
         self.history: list[Utterance] = []
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """BART's, without waiting for its weights."""
+        return Vocabulary(self.saved.tokenizer, self.saved.shape, self.saved.architecture.start_token)
 
     @cached_property
     def pipeline(self) -> Pipeline:
         """BART, which is loaded when a reply first needs it."""
-        network = self.saved.build().to(self.assistant.models.device)
-        decoding = Decoding(copy_bonus=COPY_BONUS[self.saved.options["recipe"]])
-        return Pipeline(Engine(network, self.precision, release=True), decoding=decoding)
+        network = replace(self.saved).build()  # from a copy, so that a failed download can be tried again
+        self.saved.weights = {}
+        engine = Engine(network.to(self.assistant.models.device), self.precision, release=True)
+        return Pipeline(engine, decoding=self.decoding)
 
     def say(self, message: str) -> Reply:
         """Reply to the message, and remember both."""

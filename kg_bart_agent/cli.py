@@ -3,26 +3,41 @@
 import argparse
 import io
 import math
+import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.moves import under
 from kg_bart_agent.documents.readers import EXTENSIONS
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.serve.folder import Folder, default_base
 from kg_bart_agent.values import SEEN, SHIPPED_NAME, UNSEEN, Turn, Utterance
 
 
 def _index(args: argparse.Namespace) -> int:
     paths = indexing.existing(args.paths)
-    if args.file.suffix.lower() in EXTENSIONS or args.file.is_dir():
+    if _looks_like_documents(args.file):
         raise KgBartError(
             f"{args.file} looks like a document or a folder. Name the base first: kg-bart index kb.db PATH"
         )
     base = KnowledgeBase(args.file, create=bool(paths))
     outcome = indexing.index(base, paths, progress=sys.stderr.isatty(), remove_all=args.remove_all)
+    _print_outcome(outcome, base)
+    if not args.words_only:
+        _fill_vectors(base)
+    return 1 if outcome.failures else 0
+
+
+def _looks_like_documents(path: Path) -> bool:
+    return path.suffix.lower() in EXTENSIONS or path.is_dir()
+
+
+def _print_outcome(outcome: indexing.Outcome, base: KnowledgeBase) -> None:
     for label, lines in (("note", outcome.notes), ("failed", outcome.failures)):
         for line in lines:
             print(f"{label}: {line}", file=sys.stderr)
@@ -33,9 +48,6 @@ def _index(args: argparse.Namespace) -> int:
         f"{len(outcome.failures)} failed. {_summary(base)}",
         flush=True,
     )
-    if not args.words_only:
-        _fill_vectors(base)
-    return 1 if outcome.failures else 0
 
 
 def _fill_vectors(base: KnowledgeBase) -> None:
@@ -94,11 +106,62 @@ def _search(args: argparse.Namespace) -> int:
     return 0
 
 
-def _serve(args: argparse.Namespace) -> int:
-    from kg_bart_agent.serve.app import serve
+def _open(args: argparse.Namespace, *, create: bool) -> tuple[Path | None, Folder | None]:
+    """The base to answer from, brought up to date with the folder if one is named. No base means the sample."""
+    path = args.knowledge_base
+    if path and _looks_like_documents(path):
+        raise KgBartError(f"{path} looks like a document or a folder. Name it without --knowledge-base.")
+    if not args.folder:
+        if path:
+            KnowledgeBase(path, create=create and not indexing.locate(path).exists())
+        return path, None
+    root = indexing.locate(args.folder)
+    if not (root.exists() and _looks_like_documents(root)):
+        raise KgBartError(f"There is no folder or document at {root}. A base is named with --knowledge-base.")
+    base = KnowledgeBase(path or default_base(root), create=True)
+    folder = Folder(root, base)
+    with redirect_stdout(sys.stderr):  # the output is for replies, or the server's address
+        print(f"The base is {base.path}")
+        _print_outcome(folder.index(progress=sys.stderr.isatty()), base)
+    return base.path, folder
 
-    serve(args.knowledge_base, args.model_file, args.host, args.port)
+
+def _chat(args: argparse.Namespace) -> int:
+    path, folder = _open(args, create=False)
+    if folder:
+        _fill_vectors(folder.base)
+    from kg_bart_agent.chat import Chat
+    from kg_bart_agent.terminal import converse
+
+    converse(Chat(path, args.model_file))
     return 0
+
+
+def _serve(args: argparse.Namespace) -> int:
+    from kg_bart_agent.serve.guard import Access
+    from kg_bart_agent.serve.run import listen, serve
+
+    access = Access(os.environ.get("KG_BART_API_KEY") or None, args.allow_host, args.allow_origin)
+    with listen(args.host, args.port, access) as listener:
+        path, folder = _open(args, create=True)
+        serve(listener, path, args.model_file, access, folder)
+    return 0
+
+
+def _host(text: str) -> str:
+    name = urlsplit(f"//{text}").hostname
+    if not name or "/" in text or "*" in text:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one name, such as chat.example.com")
+    return name
+
+
+def _origin(text: str) -> str:
+    """As a browser spells it."""
+    url = urlsplit(text.lower())
+    if not (url.scheme and url.netloc) or url.path.strip("/") or "*" in text:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one origin, such as https://wiki.example.com")
+    usual_port = {"http": ":80", "https": ":443"}.get(url.scheme, "")
+    return f"{url.scheme}://{url.netloc.removesuffix(usual_port)}"
 
 
 def _report(args: argparse.Namespace) -> int:
@@ -134,10 +197,16 @@ def _parser() -> argparse.ArgumentParser:
     sub = command(_search, "show what a question would retrieve", model=True)
     sub.add_argument("question", nargs="+", metavar="QUESTION")
     sub.add_argument("-n", "--top", type=int, default=10, help="passages to show (default: 10)")
-    sub = command(_serve, "serve the chat page and an OpenAI-style API", base=False, model=True)
-    sub.add_argument("--knowledge-base", type=Path, metavar="FILE", help="default: the built-in sample")
-    sub.add_argument("--host", default="127.0.0.1", help="any but loopback needs KG_BART_API_KEY")
-    sub.add_argument("--port", type=int, default=8000)
+    chat = command(_chat, "chat over a folder in the terminal", base=False, model=True)
+    serve = command(_serve, "serve the chat page and an OpenAI-style API", base=False, model=True)
+    for add in (chat.add_argument, serve.add_argument):
+        add("folder", nargs="?", metavar="FOLDER", help="to index first; with no folder and no base, the sample")
+        add("--knowledge-base", type=Path, metavar="FILE", help="default: the folder's own, in your data directory")
+    add = serve.add_argument
+    add("--host", default="127.0.0.1", help="any but loopback needs KG_BART_API_KEY")
+    add("--port", type=int, default=8000)
+    add("--allow-host", type=_host, action="append", default=[], metavar="NAME", help="a name that a proxy passes on")
+    add("--allow-origin", type=_origin, action="append", default=[], metavar="URL", help="a site that may call the API")
     sub = command(_report, "write the paper's tables and figures for one model, or compare several", base=False)
     sub.epilog = "Any other option goes to ParlAI, as with `parlai eval_model`."
     add = sub.add_argument

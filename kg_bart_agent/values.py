@@ -15,16 +15,17 @@ Embed = Callable[[Sequence[str]], Mapping[str, Any]]  # each text's unit vector,
 class Passage:
     """A sentence, row or quotation of knowledge. Passages with the same title and text are the same passage.
 
-    `score` is its log-probability in a ranking.
+    `score` is its log-probability in a ranking. `window` is where a knowledge base holds it, if one does.
     """
 
     title: str
     text: str
     source: str = field(default="", compare=False)
     score: float = field(default=0.0, compare=False)
+    window: int = field(default=0, compare=False)
 
     def scored(self, score: float) -> "Passage":
-        return Passage(self.title, self.text, self.source, score)
+        return Passage(self.title, self.text, self.source, score, self.window)
 
 
 LONGEST_MESSAGE = 10_000  # characters

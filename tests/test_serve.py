@@ -1,70 +1,22 @@
-"""The server on a loopback port, with the real `openai` client and a real browser."""
+"""The server's API on a loopback port, with the real `openai` client."""
 
-import contextlib
-import http.client
 import json
-import shutil
-import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from urllib.parse import quote
 
 import openai
 import pytest
-import uvicorn
 
 from kg_bart_agent import cli
 from kg_bart_agent.serve import worker as workers
-from kg_bart_agent.serve.app import create_app
-
-MOON = [{"role": "user", "content": "how far away is the moon"}]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-@contextlib.contextmanager
-def serving(chat, api_key=None):
-    app, listener = create_app(chat, api_key), socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-    thread = threading.Thread(target=server.run, args=[[listener]])
-    port = listener.getsockname()[1]
-    thread.start()
-    url = f"http://127.0.0.1:{port}"
-    client = openai.OpenAI(base_url=f"{url}/v1", api_key=api_key or "unused", max_retries=0)
-    try:
-        yield SimpleNamespace(port=port, url=url, client=client, worker=app.state.worker)
-    finally:
-        server.should_exit = True
-        thread.join()
+from tests.serving import MOON, call, complete, send, serving, wait_until
 
 
 @pytest.fixture(scope="module")
 def server(shipped):
     with serving(shipped) as running:
         yield running
-
-
-def send(server, method, path, body=None, **headers):
-    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
-    connection.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
-    return connection
-
-
-def call(*arguments, **headers):
-    with contextlib.closing(send(*arguments, **headers)) as connection:
-        response = connection.getresponse()
-        return response.status, json.load(response)
-
-
-def complete(server, messages=MOON, **options):
-    return server.client.chat.completions.create(model="kg-bart", messages=messages, **options)
 
 
 def test_the_openai_client_gets_a_cited_reply(server):
@@ -200,38 +152,3 @@ def test_waiting_requests_are_bounded_batched_and_freed_by_a_hang_up(server, mon
         for future, answer in zip([busy, *asked], ["384,400", *questions.values()], strict=True):
             assert answer in future.result().choices[0].message.content
     assert sizes == [1, 3]
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="the chat page is untested: no chromium on PATH")
-@pytest.mark.parametrize(("width", "scheme"), [(1100, "light"), (360, "dark")])
-def test_the_page_shows_the_papers_demonstration(server, width, scheme):
-    from playwright.sync_api import expect, sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, requests = browser.new_page(viewport={"width": width, "height": 700}, color_scheme=scheme), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.goto(server.url)
-        expect.set_options(timeout=60_000)
-
-        def ask(count):
-            page.get_by_label("Your message").fill("who runs the <b>harbour</b> cafe?")
-            page.keyboard.press("Enter")
-            expect(page.locator(".reply")).to_have_count(count)
-            return page.locator(".reply").last
-
-        expect(ask(1)).to_contain_text("don't know")
-        text = b"Mira Holt runs the harbour cafe <img src=x onerror=alert(1)>."
-        page.locator("#files").set_input_files({"name": "<i>cafe.txt", "mimeType": "text/plain", "buffer": text})
-        expect(page.locator("#status")).to_contain_text("Added <i>cafe.txt")
-        reply = ask(2)
-        expect(reply.locator("mark").first).to_contain_text("Mira Holt runs")
-        reply.locator("summary").press("Enter")
-        expect(reply.locator("li").first).to_be_visible()
-        assert page.locator("img, i, .user b").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.get_by_label("Remove uploads/<i>cafe.txt").press("Enter")
-        expect(page.locator("#status")).to_contain_text("Removed")
-        assert all(url.startswith(server.url) for url in requests)
-        browser.close()

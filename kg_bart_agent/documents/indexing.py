@@ -39,10 +39,17 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-def add_document(base: KnowledgeBase, name: str, data: bytes, read: Read = readers.read) -> list[str]:
-    """Add or replace a document that is no file of ours, and return notes on what it left out."""
+def add_document(
+    base: KnowledgeBase, name: str, data: bytes, read: Read = readers.read, replaces: Document | None = None
+) -> list[str]:
+    """Add or replace a document that is no file of ours, and return notes on what it left out.
+
+    If it `replaces` an indexed file's document, it keeps that file's digest, so that `index` lets it
+    stand until the file changes.
+    """
     notes: list[str] = []
-    base.put([Version(name, _digest(data), _sections(read, name, data, notes))])
+    digest = replaces.digest if replaces and replaces.origin else _digest(data)
+    base.put([Version(name, digest, _sections(read, name, data, notes))])
     base.scrub()
     return notes
 
@@ -66,6 +73,11 @@ def existing(paths: Iterable[str | Path]) -> list[Path]:
             "If it is gone for good, take it out with `kg-bart remove`."
         )
     return found
+
+
+def files_of(root: Path, base: KnowledgeBase) -> Iterator[Path]:
+    """The files that `index` would read."""
+    return _files(root, base, Outcome())
 
 
 def index(

@@ -41,6 +41,15 @@ class Snapshot:
     def opening(self, document: str, limit: int) -> list[Window]:
         return self._read("name = ? ORDER BY s.id, w.id LIMIT ?", document, limit)
 
+    def spread(self, limit: int) -> list[Window]:
+        """Windows from all over the base, at even steps."""
+        ids = self.ids()
+        count = min(limit, len(ids))
+        return self.windows(ids[step * len(ids) // count] for step in range(count))
+
+    def count_documents(self) -> int:
+        return self.db.execute("SELECT count(*) FROM documents").fetchone()[0]
+
     def frequencies(self, terms: Iterable[str]) -> dict[str, int]:
         """How many windows hold each term. A term that none holds is left out."""
         query = f"SELECT term, windows FROM terms WHERE term IN {_GIVEN}"

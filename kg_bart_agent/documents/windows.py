@@ -38,7 +38,7 @@ class Window:
 
     def passage(self, text: str, score: float = 0.0) -> Passage:
         source = f"{self.document}, {self.place}" if self.place else self.document
-        return Passage(self.title, text, source, score)
+        return Passage(self.title, text, source, score, self.id)
 
 
 def headed(heading: str, some: Sequence[Piece]) -> str:

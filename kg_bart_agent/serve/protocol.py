@@ -12,12 +12,20 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.runtime.search import Decoding
+from kg_bart_agent.serve import sources
 from kg_bart_agent.serve.guard import ApiError
-from kg_bart_agent.values import LONGEST_MESSAGE, Passage, Reply, Utterance, as_dicts
+from kg_bart_agent.values import LONGEST_MESSAGE, Passage, Reply, Utterance
 
 MODEL_NAME = "kg-bart"
 _RANKED = 20  # candidates shown on request
+# Parameters that cannot change the answer. Tools may be offered, as a model is free to use none.
 _HARMLESS = {
+    "tools",
+    "functions",
+    "reasoning_effort",
+    "verbosity",
+    "prediction",
+    "prompt_cache_options",
     "user",
     "metadata",
     "store",
@@ -35,9 +43,7 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "logprobs": (False,),
     "top_logprobs": (0,),
     "logit_bias": ({},),
-    "tools": ([],),
     "tool_choice": ("none", "auto"),
-    "functions": ([],),
     "function_call": ("none", "auto"),
     "response_format": ({"type": "text"},),
     "modalities": (["text"],),
@@ -50,8 +56,8 @@ class Part(BaseModel):
 
 
 class Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: list[Part]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: list[Part] = []
 
     @field_validator("content", mode="before")
     @classmethod
@@ -62,6 +68,12 @@ class Message(BaseModel):
     @property
     def text(self) -> str:
         return "\n".join(part.text for part in self.content)
+
+    @property
+    def utterance(self) -> Utterance:
+        if self.role == "assistant":
+            return Utterance(sources.without_list(self.text), wizard=True)
+        return Utterance(self.text)
 
 
 class Completion(BaseModel):
@@ -78,6 +90,7 @@ class Completion(BaseModel):
     stream: bool | None = None
     stream_options: dict[str, bool | None] | None = None
     include_candidates: bool | None = None
+    include_sources: bool | None = None
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -95,16 +108,20 @@ class Completion(BaseModel):
         for name, value in (request.model_extra or {}).items():
             if name not in _HARMLESS and value not in (None, *_NEUTRAL.get(name, ())):
                 raise ApiError(400, f"`{name}` is not supported.", "unsupported_parameter", name)
-        if any(len(line.text) > LONGEST_MESSAGE for line in request.history):
-            message = f"A message is over the limit of {LONGEST_MESSAGE:,} characters."
+        if any(len(line.text) > LONGEST_MESSAGE for line in request.history[-1:]):
+            message = f"The message is over the limit of {LONGEST_MESSAGE:,} characters."
             raise ApiError(400, message, "string_above_max_length", "messages")
         return request
 
     @property
     def history(self) -> tuple[Utterance, ...]:
-        """The model follows no instructions, so system messages are left out."""
-        spoken = (message for message in self.messages if message.role in ("user", "assistant"))
-        return tuple(Utterance(message.text, message.role == "assistant") for message in spoken)
+        """The model follows no instructions, so system messages are left out.
+
+        So is an earlier message that was refused for its length, as clients send it again with every turn.
+        """
+        lines = [message.utterance for message in self.messages if message.role in ("user", "assistant")]
+        earlier = [line for line in lines[:-1] if len(line.text) <= LONGEST_MESSAGE]
+        return (*earlier, *lines[-1:])
 
     def decoding(self, usual: Decoding) -> Decoding:
         given = [value for value in (self.temperature, self.top_p) if value is not None]
@@ -112,18 +129,25 @@ class Completion(BaseModel):
             return usual
         return replace(usual, inference="nucleus", temperature=self.temperature or 1.0, topp=self.top_p or 1.0)
 
-    def answer(self, reply: Reply, ranking: Sequence[Passage], vocabulary: Vocabulary) -> dict[str, Any]:
+    def answer(self, reply: Reply, ranking: Sequence[Passage], vocabulary: Vocabulary, site: str) -> dict[str, Any]:
         """Limits cut the text after the support check, so they never change what is said."""
-        text, reason = reply.text, "stop"
+        text = reply.text if self.include_sources is False else sources.with_list(reply)
+        reason = "stop"
         for stop in filter(None, self.stop or []):
             text = text.partition(stop)[0]
         tokens = vocabulary.encode(text)
         if len(tokens) > (limit := self.max_completion_tokens or self.max_tokens or len(tokens)):
             tokens, reason = tokens[:limit], "length"
             text = vocabulary.decode(list(tokens)).rstrip("\ufffd")
-        message = {"role": "assistant", "content": text, "citations": as_dicts(reply.citations)}
+        message = {
+            "role": "assistant",
+            "content": text,
+            "annotations": sources.annotations(reply, len(text), site),
+            "citations": sources.located(reply.citations),
+            "nearest": [] if reply.citations else sources.located(reply.passages),
+        }
         if self.include_candidates:
-            message["candidates"] = as_dicts(ranking[:_RANKED])
+            message["candidates"] = sources.located(ranking[:_RANKED])
         prompt = sum(len(vocabulary.encode(line.text)) for line in self.history)
         return {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
