@@ -1,136 +1,139 @@
-// Everything from a user or a document reaches the page through append(), so it stays text.
-const $ = (id) => document.getElementById(id);
-const WORD = /([\p{L}\p{N}]+)/u;
-const HISTORY_SENT = 100;
-let messages = [];
+// The conversation. A turn is {question} with a `reply`, an `error`, `isGuide`, or nothing more while it waits.
+import { api } from "./api.js";
+import { base, onBaseChange } from "./base.js";
+import { $, button, errorNotice, make } from "./dom.js";
+import { drawGuide } from "./guide.js";
+import { drawReply } from "./reply.js";
+import { load, save } from "./saved.js";
 
-function make(tag, className, ...children) {
-  const element = Object.assign(document.createElement(tag), { className });
-  element.append(...children);
-  return element;
+const TURNS_SENT = 40;
+const TURNS_SAVED = 200;
+const ASKS_FOR_GUIDE = /^(help|what (else )?(can|could|should) (i|we) ask( you)?( about)?( here)?)[\s?!.]*$/i;
+const INTERRUPTED = "The page was reloaded before the reply came.";
+
+let turns = load("chat", []);
+let waiting = null; // the AbortController of the request under way
+
+const isSettled = (turn) => turn.reply || turn.error || turn.isGuide;
+const saveTurns = () => save("chat", turns.slice(-TURNS_SAVED));
+
+function drawOutcome(turn) {
+  if (turn.reply) return drawReply(turn.reply);
+  if (turn.isGuide) return make("div", "reply has-guide", drawGuide(ask));
+  if (!turn.error) return make("p", "pending", "Looking through the documents");
+  const retry = button("", () => answer(turn, retry.closest(".turn")), "Retry");
+  return errorNotice(make("span", "", turn.error), retry);
 }
 
-async function api(path, method = "GET", body = undefined) {
-  const headers = $("key").value ? { Authorization: `Bearer ${$("key").value}` } : {};
-  const response = await fetch(`v1/${path}`, { method, body, headers }).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
-  $("unlock").hidden = response.status !== 401;
-  const answer = await response.json();
-  if (!response.ok) throw new Error(response.status === 401 ? "Enter the API key." : answer.error.message);
-  return answer;
+function addTurn(turn) {
+  const question = Object.assign(make("p", "user", turn.question), { dir: "auto" });
+  return $("log").appendChild(make("div", "turn", question, drawOutcome(turn)));
 }
 
-async function attempt(action) {
-  $("problem").textContent = "";
+/** A turn that is taller than the screen is shown from its start. */
+function bringIntoView(element) {
+  const fits = element.offsetHeight < $("scroller").clientHeight;
+  element.scrollIntoView({ block: fits ? "end" : "start" });
+}
+
+function showOutcome(turn, element) {
+  if (element.contains(document.activeElement)) $("message").focus();
+  element.lastChild.replaceWith(drawOutcome(turn));
+  bringIntoView(element);
+  saveTurns();
+}
+
+function messagesUpTo(turn) {
+  const answered = turns.slice(0, turns.indexOf(turn)).filter(({ reply }) => reply);
+  const history = answered.slice(-TURNS_SENT).flatMap(({ question, reply }) => [
+    { role: "user", content: question },
+    { role: "assistant", content: reply.content },
+  ]);
+  return [...history, { role: "user", content: turn.question }];
+}
+
+function setWaiting(controller) {
+  waiting = controller;
+  $("send").ariaDisabled = String(Boolean(waiting));
+}
+
+async function answer(turn, element) {
+  if (waiting) return;
+  setWaiting(new AbortController());
+  const { signal } = waiting;
+  delete turn.error;
+  showOutcome(turn, element);
+  const body = JSON.stringify({ messages: messagesUpTo(turn), include_candidates: true, include_sources: false });
+  const headers = { "Content-Type": "application/json" };
   try {
-    await action();
+    turn.reply = (await api("chat/completions", { method: "POST", body, headers, signal })).choices[0].message;
   } catch (error) {
-    $("problem").textContent = error.message;
+    turn.error = error.message;
   }
+  if (signal.aborted) return; // by New chat
+  setWaiting(null);
+  showOutcome(turn, element);
 }
 
-// Marks each run of two or more words that the reply also has, side by side.
-function marked(text, reply) {
-  const words = (value) => value.split(WORD).filter((_, at) => at % 2).map((word) => word.toLowerCase());
-  const pairs = new Set(words(reply).map((word, at, all) => `${word} ${all[at + 1]}`));
-  const own = words(text);
-  const joined = (at) => pairs.has(`${own[at]} ${own[at + 1] ?? ""}`);
-  const nodes = [];
-  text.split(WORD).forEach((piece, at) => {
-    const word = Math.floor((at - 1) / 2);
-    const taken = joined(word) || (at % 2 && joined(word - 1));
-    if (taken && nodes.at(-1) instanceof Element) nodes.at(-1).append(piece);
-    else nodes.push(taken ? make("mark", "", piece) : piece);
-  });
-  return nodes;
-}
-
-function showReply({ content, citations, candidates }) {
-  const reply = make("div", "reply", make("p", "text", content));
-  for (const { title, text, source } of citations) {
-    const origin = make("cite", "", make("b", "", title), ` · ${source}`);
-    reply.append(make("blockquote", "", make("p", "", ...marked(text, content)), origin));
-  }
-  const rows = candidates
-    .map(({ title, text, score }) => make("li", "", make("span", "score", score.toFixed(3)), ` ${title}: ${text}`));
-  if (rows.length) reply.append(make("details", "", make("summary", "", "Ranked candidates"), make("ol", "", ...rows)));
-  $("log").append(reply);
-  $("log").scrollTop = $("log").scrollHeight;
-}
-
-async function listDocuments() {
-  const { data } = await api("documents");
-  const rows = data.map(({ name, passages }) => {
-    const button = make("button", "", "Remove");
-    button.setAttribute("aria-label", `Remove ${name}`);
-    button.onclick = () => attempt(async () => {
-      if (!confirm(`Remove ${name} from the knowledge base?`)) return;
-      await api(`documents/${encodeURIComponent(name)}`, "DELETE");
-      $("status").textContent = `Removed ${name}.`;
-      await listDocuments();
-      $("files").focus();
-    });
-    const size = make("small", "", `${passages} passage${passages === 1 ? "" : "s"}`);
-    return make("li", "", make("span", "", name, size), button);
-  });
-  $("documents").replaceChildren(...rows);
-}
-
-async function addFiles(files) {
-  const lines = [];
-  for (const file of files) {
-    $("status").textContent = `Adding ${file.name}…`;
-    try {
-      const { replaced, notes } = await api(`documents/${encodeURIComponent(file.name)}`, "PUT", file);
-      lines.push([`${replaced ? "Replaced" : "Added"} ${file.name}.`, ...notes.map((note) => `Note: ${note}.`)].join(" "));
-    } catch (error) {
-      lines.push(`${file.name}: ${error.message}`);
-    }
-  }
-  await attempt(listDocuments);
-  $("status").textContent = lines.join("\n");
-  $("files").value = "";
-}
-
-$("ask").onsubmit = (event) => {
-  event.preventDefault();
-  const content = $("message").value.trim();
-  if (!content || $("log").ariaBusy === "true") return;
-  const line = make("p", "user", content);
-  const chat = messages;
-  $("log").append(line);
-  $("message").value = "";
-  $("log").ariaBusy = "true";
-  attempt(async () => {
-    try {
-      const sent = [...chat.slice(-HISTORY_SENT), { role: "user", content }];
-      const body = JSON.stringify({ messages: sent, include_candidates: true });
-      const { message } = (await api("chat/completions", "POST", body)).choices[0];
-      chat.push(sent.at(-1), { role: "assistant", content: message.content });
-      if (chat === messages) showReply(message);
-    } catch (error) {
-      line.remove();
-      $("message").value ||= content;
-      throw error;
-    } finally {
-      $("log").ariaBusy = "false";
-    }
-  });
-};
-$("new").onclick = () => {
-  messages = [];
-  $("log").replaceChildren();
+function ask(question) {
+  if (waiting) return;
+  const turn = { question, isGuide: Boolean(base.overview) && ASKS_FOR_GUIDE.test(question) };
+  turns.push(turn);
+  drawWelcome();
+  const element = addTurn(turn);
   $("message").focus();
-};
-$("unlock").onsubmit = (event) => {
+  if (turn.isGuide) showOutcome(turn, element);
+  else answer(turn, element);
+}
+
+function drawWelcome() {
+  $("welcome").replaceChildren(...(turns.length ? [] : [drawGuide(ask)]));
+}
+
+function drawGuides() {
+  drawWelcome();
+  for (const reply of $("log").querySelectorAll(".has-guide")) reply.replaceChildren(drawGuide(ask));
+}
+
+function setDraft(text) {
+  const box = $("message");
+  if (box.value !== text) box.value = text;
+  save("draft", text);
+  box.style.height = "";
+  if (text) box.style.height = `${box.scrollHeight}px`;
+}
+
+function sendDraft(event) {
   event.preventDefault();
-  attempt(listDocuments);
-};
-$("files").onchange = () => addFiles([...$("files").files]);
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => {
-  event.preventDefault();
-  if (event.dataTransfer.files.length) addFiles([...event.dataTransfer.files]);
-};
-attempt(listDocuments);
+  const question = $("message").value.trim();
+  if (!question || waiting) return;
+  setDraft("");
+  ask(question);
+}
+
+export function newChat() {
+  waiting?.abort();
+  setWaiting(null);
+  turns = [];
+  saveTurns();
+  setDraft("");
+  for (const id of ["log", "section-title", "section-source", "section-text"]) $(id).replaceChildren();
+  drawWelcome();
+  $("message").focus();
+}
+
+export function startChat() {
+  for (const turn of turns) {
+    if (!isSettled(turn)) turn.error = INTERRUPTED;
+    addTurn(turn);
+  }
+  setDraft(load("draft", ""));
+  if (turns.length) bringIntoView($("log").lastChild);
+  onBaseChange(drawGuides);
+  $("ask").onsubmit = sendDraft;
+  $("help").onclick = () => ask($("help").textContent);
+  $("message").oninput = () => setDraft($("message").value);
+  $("message").onkeydown = (event) => {
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) sendDraft(event);
+  };
+}
