@@ -17,7 +17,7 @@ from kg_bart_agent.assistant.more import go_on
 from kg_bart_agent.assistant.query import Query, read_query
 from kg_bart_agent.assistant.quote import Quote, choose_quotes, reply_text, surroundings
 from kg_bart_agent.assistant.retrieve import retrieve
-from kg_bart_agent.assistant.stock import STOCK_REPLIES
+from kg_bart_agent.assistant.stock import STOCK_REPLIES, as_stock, introduction
 from kg_bart_agent.assistant.vectors import Vectors
 from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.documents.indexing import add_sample
@@ -57,7 +57,7 @@ class Assistant:
         return rank.load_filter()
 
     def answer(self, turn: Turn) -> Answer:
-        history = turn.history
+        history = tuple(map(as_stock, turn.history))
         if not turn.message.strip():  # the bot is to speak first
             if not turn.topic:
                 return Answer(turn, Reply(STOCK_REPLIES[Act.GREETING]))
@@ -65,6 +65,8 @@ class Assistant:
         self.models.load()
         with self.base.reading() as snapshot:
             answer = self._answer(snapshot, turn, read_query(snapshot, history, self.models, self.filter.acts))
+            if answer.reply.text == STOCK_REPLIES[Act.ABOUT_BOT]:
+                answer = Answer(turn, Reply(introduction(snapshot)))
         if self.vectors.missing:
             advice = f"`kg-bart index {self.base.path}` fills them in, unless it is already running"
             warnings.warn(

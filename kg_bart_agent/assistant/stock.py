@@ -1,6 +1,8 @@
 """What the bot says when it quotes nothing."""
 
 from kg_bart_agent.assistant.acts import Act
+from kg_bart_agent.documents.snapshot import Snapshot
+from kg_bart_agent.values import Utterance
 
 UNKNOWN = "I don't know. I couldn't find that in my documents."
 STOCK_REPLIES = {
@@ -16,3 +18,22 @@ STOCK_REPLIES = {
     Act.REMARK: "All right! Is there anything else you would like to know?",
 }
 STOCK_TEXTS = frozenset(STOCK_REPLIES.values())
+_SUBJECTS = 6  # that the bot names
+_LONGEST_SUBJECT = 80  # characters
+
+
+def introduction(snapshot: Snapshot) -> str:
+    """What the bot is, and what its base holds."""
+    opening, count = STOCK_REPLIES[Act.ABOUT_BOT], snapshot.count_documents()
+    if not count:
+        return f"{opening}\nI have no documents yet."
+    holdings = f"{opening}\nI have {count:,} document{'s' * (count > 1)}."
+    titles = dict.fromkeys(window.title for window in snapshot.spread(_SUBJECTS))
+    subjects = [f"- {title}" for title in titles if 0 < len(title) <= _LONGEST_SUBJECT]
+    return "\n".join([f"{holdings} Some of the subjects:", *subjects]) if subjects else holdings
+
+
+def as_stock(line: Utterance) -> Utterance:
+    """An introduction without its subjects, which the chat has not been about."""
+    opening = STOCK_REPLIES[Act.ABOUT_BOT]
+    return Utterance(opening, wizard=True) if line.wizard and line.text.startswith(opening) else line
