@@ -3,7 +3,7 @@ BIN := .venv/bin
 # ParlAI's own default lies inside the environment, and would go with it.
 export PARLAI_DATAPATH ?= $(CURDIR)/data
 
-.PHONY: chat test lint install
+.PHONY: chat test lint install clients
 
 # `make chat DOCS=~/handbook` chats over that folder.
 chat: install
@@ -20,6 +20,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy kg_bart_agent tasks
+
+# Other people's clients, for tests/test_clients.py. They do not fit ParlAI's pins, so they live apart.
+clients: install
+	$(BIN)/python -m pip install -c constraints.txt uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/clients
+	$(BIN)/uv pip install --quiet --python .venv/clients -r tests/clients.txt
 
 install: .venv/installed
 

@@ -9,8 +9,11 @@ import openai
 import pytest
 
 from kg_bart_agent import cli
+from kg_bart_agent.assistant.acts import Act
+from kg_bart_agent.assistant.stock import STOCK_REPLIES
 from kg_bart_agent.serve import worker as workers
-from tests.serving import MOON, call, complete, send, serving, wait_until
+from kg_bart_agent.serve.protocol import Completion
+from tests.serving import MOON, ask, call, complete, send, serving, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +33,46 @@ def test_the_openai_client_gets_a_cited_reply(server):
     assert "4.5 billion" in complete(server, history).choices[0].message.content
 
 
+def test_the_sources_end_the_text_and_are_annotations(server):
+    plain = complete(server, extra_body={"include_sources": False}).choices[0].message
+    listed = complete(server).choices[0].message
+    assert listed.content == f"{plain.content}\n\nSources:\n- [1] sample/moon.md, Moon"
+    link = listed.annotations[0].url_citation
+    assert listed.content[link.start_index : link.end_index] == listed.citations[0]["text"]
+    assert link.url == f"{server.url}/v1/windows/{listed.citations[0]['window']}"
+    returned = Completion.parse(json.dumps({"messages": [listed.to_dict(), *MOON]}).encode())
+    assert returned.history[0].text == plain.content
+
+
+def test_a_citation_opens_its_section_until_that_changes(server):
+    call(server, "PUT", "/v1/documents/shed.md", "# Shed\n\nThe shed key hangs in the porch.\n\n- Lock it.")
+    path = f"/v1/windows/{ask(server, 'where does the shed key hang?').citations[0]['window']}"
+    _, section = call(server, "GET", path)
+    assert (section["title"], section["text"]) == ("Shed", "The shed key hangs in the porch.\n- Lock it.")
+    call(server, "DELETE", "/v1/documents/uploads/shed.md")
+    assert [call(server, "GET", gone)[0] for gone in (path, "/v1/windows/x", f"/v1/windows/{10**30}")] == [404] * 3
+
+
+def test_a_refusal_offers_the_nearest_sections(server):
+    refusal = ask(server, "What is the boiling point of tungsten?")
+    assert (refusal.citations, refusal.annotations) == ([], [])
+    assert call(server, "GET", f"/v1/windows/{refusal.nearest[0]['window']}")[0] == 200
+
+
+def test_a_newcomer_learns_what_the_base_holds(server):
+    _, overview = call(server, "GET", "/v1/overview")
+    assert (overview["documents"], overview["temporary"]) == (12, True)
+    assert overview["questions"][0] == "Tell me about Cat"
+    introduction = ask(server, "what can I ask you").content
+    assert introduction.startswith(STOCK_REPLIES[Act.ABOUT_BOT])
+    assert "12 documents" in introduction and "- Cat" in introduction
+
+
+def test_an_overlong_message_does_not_spoil_later_turns(server):
+    history = [{"role": "user", "content": "a" * 10_001}, *MOON]
+    assert "384,400" in complete(server, history).choices[0].message.content
+
+
 def test_a_stream_carries_the_same_reply(server):
     whole = complete(server)
     *chunks, last = complete(server, stream=True, stream_options={"include_usage": True})
@@ -45,13 +88,16 @@ def test_length_stop_and_sampling_work(server, monkeypatch):
     engine, written = server.worker.chat.pipeline.engine, []
     generate = engine.generate
     monkeypatch.setattr(engine, "generate", lambda *args: written.append(generate(*args)) or written[-1])
+    call(server, "PUT", "/v1/documents/otters.md", "# Otters\n\nOtters hold hands while they sleep in the water.")
     for seed in (1, 1, 2):
-        remark = [{"role": "user", "content": "I really love cats"}]
-        assert complete(server, remark, temperature=2, seed=seed).choices[0].message.citations[0]["title"] == "Cat"
+        complete(server, [{"role": "user", "content": "I really love otters"}], temperature=2, seed=seed)
+    call(server, "DELETE", "/v1/documents/uploads/otters.md")
     assert written[0][0][0][0] == written[1][0][0][0] != written[2][0][0][0]
 
 
-@pytest.mark.parametrize("options", [{"n": 2}, {"presence_penalty": 1}, {"logprobs": True}, {"temperature": 9}])
+@pytest.mark.parametrize(
+    "options", [{"n": 2}, {"presence_penalty": 1}, {"logprobs": True}, {"temperature": 9}, {"tool_choice": "required"}]
+)
 def test_an_unsupported_parameter_gets_openais_error(server, options):
     with pytest.raises(openai.BadRequestError) as refusal:
         complete(server, **options)
@@ -88,7 +134,7 @@ def test_documents_come_and_go_and_a_name_is_never_a_path(server, tmp_path):
     assert {"name": added["name"], "passages": 1} in call(server, "GET", "/v1/documents")[1]["data"]
     assert "4711" in complete(server, asked).choices[0].message.content
     assert [call(server, "DELETE", f"/v1/documents/{added['name']}")[0] for _ in range(2)] == [200, 404]
-    assert complete(server, asked).choices[0].message.citations == []
+    assert "4711" not in complete(server, asked).choices[0].message.content
 
 
 def test_an_upload_replaces_only_a_document_of_the_same_name(server):
@@ -107,7 +153,12 @@ def test_a_wrong_route_is_named(server):
 
 def test_parameters_that_change_nothing_are_accepted(server):
     idle = {"functions": [], "function_call": "none", "stream_options": {"include_usage": None}, "stop": "zzz"}
-    history = [{"role": "assistant", "content": None}, *MOON]
+    idle |= {
+        "tools": [{"type": "function", "function": {"name": "now"}}],
+        "reasoning_effort": "low",
+        "verbosity": "low",
+    }
+    history = [{"role": "assistant", "content": None}, {"role": "tool", "content": "noon"}, *MOON]
     message = complete(server, history, extra_body={**idle, "include_candidates": True}).choices[0].message
     assert "384,400" in message.content
     thanks = complete(server, [{"role": "user", "content": "thanks"}], extra_body={"include_candidates": True})

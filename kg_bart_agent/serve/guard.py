@@ -60,12 +60,14 @@ class Access:
         return is_loopback(name) or name in self.hosts
 
     def _knows_origin(self, request: Request) -> bool:
-        # A proxy may rewrite Host, so ask the browser. No page can set this header, and browsers send it only
-        # to loopback or over TLS, where a rebound name has no certificate.
-        if request.headers.get("sec-fetch-site") == "same-origin":
+        origin, host = request.headers.get("origin"), request.headers.get("host", "")
+        if origin is None or origin in self.origins:
             return True
-        host = request.headers.get("host", "")
-        return request.headers.get("origin") in (None, f"http://{host}", f"https://{host}", *self.origins)
+        # A proxy may rewrite Host, so believe the browser if it says. No page can set this header, and browsers
+        # send it only to loopback or over TLS, where a rebound name has no certificate.
+        if site := request.headers.get("sec-fetch-site"):
+            return site == "same-origin"
+        return origin in (f"http://{host}", f"https://{host}")
 
 
 class Places:

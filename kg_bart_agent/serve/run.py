@@ -1,5 +1,7 @@
 """`kg-bart serve`: the socket, the start and the stop."""
 
+import asyncio
+import logging
 import signal
 import socket
 import sys
@@ -32,7 +34,13 @@ def listen(host: str, port: int, access: Access) -> socket.socket:
 
 def create_server(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS)
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     return uvicorn.Server(config)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A request that a shutdown cuts off is no bug, and needs no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def serve(listener: socket.socket, base: Path | None, model: str, access: Access, folder: Folder | None) -> None:
