@@ -36,6 +36,11 @@ function bringIntoView(element) {
   element.scrollIntoView({ block: fits ? "end" : "start" });
 }
 
+export function showNewest() {
+  if (turns.length) bringIntoView($("log").lastChild);
+  else $("scroller").scrollTop = 0;
+}
+
 function showOutcome(turn, element) {
   if (element.contains(document.activeElement)) $("message").focus();
   element.lastChild.replaceWith(drawOutcome(turn));
@@ -119,6 +124,7 @@ export function newChat() {
   setDraft("");
   for (const id of ["log", "section-title", "section-source", "section-text"]) $(id).replaceChildren();
   drawWelcome();
+  showNewest();
   $("message").focus();
 }
 
@@ -128,7 +134,7 @@ export function startChat() {
     addTurn(turn);
   }
   setDraft(load("draft", ""));
-  if (turns.length) bringIntoView($("log").lastChild);
+  showNewest();
   onBaseChange(drawGuides);
   $("ask").onsubmit = sendDraft;
   $("help").onclick = () => ask($("help").textContent);

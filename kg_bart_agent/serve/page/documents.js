@@ -66,7 +66,6 @@ function drawList() {
 
 export function startDocuments() {
   onBaseChange(drawList);
-  $("toggle").onclick = () => showLibrary($("toggle").ariaExpanded !== "true");
   $("filter").oninput = () => {
     limit = PAGE;
     drawList();

@@ -1,5 +1,5 @@
 import { refresh, startBase } from "./base.js";
-import { newChat, startChat } from "./chat.js";
+import { newChat, showNewest, startChat } from "./chat.js";
 import { showLibrary, startDocuments } from "./documents.js";
 import { $ } from "./dom.js";
 import { startKey } from "./key.js";
@@ -12,6 +12,10 @@ startSection();
 startDocuments();
 startUploads();
 startBase();
+$("toggle").onclick = () => {
+  showLibrary($("toggle").ariaExpanded !== "true");
+  showNewest(); // a reply may have come while the chat was hidden
+};
 $("new").onclick = () => {
   showLibrary(false);
   newChat();

@@ -3,6 +3,13 @@ import { $, make } from "./dom.js";
 
 let lastAsked = Promise.resolve();
 
+/** After a dialog, Chromium gives a text box its focus back but not its caret, so typing would do nothing. */
+function restoreCaret() {
+  const focused = document.activeElement;
+  focused.blur();
+  focused.focus();
+}
+
 function show({ title, text, choices, offerForAll = false }) {
   const dialog = $("question");
   const buttons = choices.map((choice) => Object.assign(make("button", "", choice), { value: choice }));
@@ -16,7 +23,10 @@ function show({ title, text, choices, offerForAll = false }) {
   dialog.showModal();
   buttons[0].focus();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve({ choice: dialog.returnValue || choices[0], forAll: $("for-all").checked });
+    dialog.onclose = () => {
+      restoreCaret();
+      resolve({ choice: dialog.returnValue || choices[0], forAll: $("for-all").checked });
+    };
   });
 }
 

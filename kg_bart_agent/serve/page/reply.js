@@ -22,9 +22,15 @@ function partsOf({ content, citations }) {
   return rest.trim() ? whole : parts;
 }
 
+/** A source often ends with the section's title, which the button shows already. */
+function placeOf({ source, title }) {
+  const repeated = [`, ${title}`, ` > ${title}`].find((ending) => source.endsWith(ending));
+  return repeated ? source.slice(0, -repeated.length) : source;
+}
+
 function sourceButton(passage, isEvidence) {
   const open = () => openSection(passage, isEvidence);
-  const drawn = button("source", open, make("b", "", passage.title), " ", make("span", "", passage.source));
+  const drawn = button("source", open, make("b", "", passage.title), " ", make("span", "", placeOf(passage)));
   drawn.ariaHasPopup = "dialog";
   return drawn;
 }

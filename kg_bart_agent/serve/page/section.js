@@ -7,15 +7,16 @@ import { render } from "./render.js";
 const CHANGED = "This document has changed or been removed since the reply. This is what it said then.";
 let loading;
 
-function sectionOrReason(passage, isEvidence, signal) {
-  return api(`windows/${passage.window}`, { signal }).then(
-    ({ text }) => render(text, isEvidence ? findEvidence(text, passage.text) : []),
-    (error) => {
-      if (error.status === 404) return [make("p", "notice", CHANGED), ...render(passage.text)];
-      const retry = button("", () => openSection(passage, isEvidence), "Retry");
-      return [errorNotice(make("span", "", error.message), retry)];
-    },
-  );
+async function sectionOrReason(passage, isEvidence, signal) {
+  try {
+    const { text, source } = await api(`windows/${passage.window}`, { signal });
+    // A saved chat may outlive its base, and another base gives the same number to another section.
+    if (source === passage.source) return render(text, isEvidence ? findEvidence(text, passage.text) : []);
+  } catch (error) {
+    const retry = button("", () => openSection(passage, isEvidence), "Retry");
+    if (error.status !== 404) return [errorNotice(make("span", "", error.message), retry)];
+  }
+  return [make("p", "notice", CHANGED), ...render(passage.text)];
 }
 
 /** A section that is merely near the question holds no evidence, so nothing in it is marked. */
