@@ -10,13 +10,13 @@ from fitting.data import MANUALS
 from fitting.examples import Example
 from fitting.scorers import Settings, fit_classifier
 from fitting.stages import ALL, FOLDS
-from kg_bart_agent.assistant.decide import chance_of_right, decision_signals
+from kg_bart_agent.assistant.decide import confidence, decision_signals
 from kg_bart_agent.assistant.quote import Quote, choose_quotes, reply_text
 from kg_bart_agent.assistant.rank import Scorer, log_softmax
 from kg_bart_agent.assistant.stock import UNKNOWN
 
 # The product's two aims, on the manuals. They set the cost of a word and the threshold.
-MEAN_WORDS = 54  # of a reply to an answerable turn
+MEAN_WORDS = 63  # of the quotations for an answerable turn. Refusals then bring the mean reply under 60
 REFUSED = 0.78  # of the unanswerable turns
 SETTINGS = Settings(members=8, units=8, epochs=25, decay=0.5)
 
@@ -26,7 +26,7 @@ class Outcome:
     turn: Example
     chances: np.ndarray
     quotes: list[Quote]
-    chance: float = 1.0  # of being right
+    confidence: float = 1.0
     answers: bool = True
 
     @property
@@ -66,20 +66,30 @@ def fit_decision(outcomes: Sequence[Outcome]) -> tuple[Scorer, float]:
     labels = [outcome.is_right for outcome in outcomes]
     scorers = []
     for fold in (*FOLDS, ALL):
-        own = [at for at, outcome in enumerate(outcomes) if _teaches(outcome.turn) and outcome.turn.fold != fold]
+        own = [at for at, outcome in enumerate(outcomes) if _teaches(outcome) and outcome.turn.fold != fold]
         scorers.append(fit_classifier([rows[at] for at in own], [labels[at] for at in own], [1.0] * len(own), SETTINGS))
     for outcome in outcomes:
         turn = outcome.turn
-        outcome.chance = chance_of_right(scorers[turn.fold], turn.pieces, outcome.chances, outcome.quotes)
-    unanswerable = [o.chance for o in outcomes if o.turn.source in MANUALS and o.turn.question.kind == "unanswerable"]
+        outcome.confidence = confidence(scorers[turn.fold], turn.pieces, outcome.chances, outcome.quotes)
+    unanswerable = [
+        o.confidence for o in outcomes if o.turn.source in MANUALS and o.turn.question.kind == "unanswerable"
+    ]
+    _report_calibration([outcome for outcome in outcomes if _teaches(outcome)])
     threshold = float(np.quantile(unanswerable, REFUSED))
     for outcome in outcomes:
-        outcome.answers = outcome.chance >= threshold
+        outcome.answers = outcome.confidence >= threshold
     return scorers[ALL], threshold
 
 
-def _teaches(turn: Example) -> bool:
-    return turn.is_training and turn.question.kind != "more"
+def _teaches(outcome: Outcome) -> bool:
+    """Right answers, and turns that have none.
+
+    Wrong answers are left out, as refusing those too lets more near misses through. So is CLAPNQ, whose
+    unanswerable turns look so like its others that they blur the line on every other source.
+    """
+    turn = outcome.turn
+    is_clear = outcome.is_right or not turn.question.answerable
+    return is_clear and turn.is_training and turn.question.kind != "more" and turn.source != "clapnq"
 
 
 def report(outcomes: Sequence[Outcome]) -> None:
@@ -98,3 +108,11 @@ def report(outcomes: Sequence[Outcome]) -> None:
             table["manuals by kind"][question.kind].append(100 * outcome.is_right)
     for row, cells in sorted(table.items()):
         print(f"{row}: " + ", ".join(f"{name} {np.mean(values):.1f}" for name, values in sorted(cells.items())))
+
+
+def _report_calibration(outcomes: Sequence[Outcome]) -> None:
+    bands = defaultdict(list)
+    for outcome in outcomes:
+        bands[min(int(5 * outcome.confidence), 4)].append(outcome.turn.question.answerable)
+    shares = (f"{20 * band} to {20 * band + 20}: {100 * np.mean(bands[band]):.0f}" for band in sorted(bands))
+    print("Percent right, by confidence:", ", ".join(shares))

@@ -20,7 +20,7 @@ FOLDS = range(len(data.MANUALS))
 ALL = len(FOLDS)  # the fold that no turn is in, whose networks ship
 RECORDED = {"doc2dial": 600, "selqa": 300, "clapnq": 300}  # training turns taken from each
 WEIGHT = {"doc2dial": 0.5}  # its spans are noisy
-SETTINGS = {"shortlist": Settings(), "windows": Settings(), "pieces": Settings()}
+SETTINGS = {"shortlist": Settings(), "windows": Settings(epochs=20), "pieces": Settings(units=32, epochs=30)}
 
 _Fitted = TypeVar("_Fitted")
 

@@ -84,7 +84,10 @@ def _remove(args: argparse.Namespace) -> int:
     names: list[str] = []
     for path in args.paths:
         named = [document for document in held if document.name == path]
-        found = named or under(held, [indexing.locate(path)])
+        located = under(held, [indexing.locate(path)])
+        if named and located and named != located:
+            raise KgBartError(f"{path!r} is one document's name and another's path. Give the whole path of the file.")
+        found = named or located
         if not (path and found):
             raise KgBartError(f"The base holds nothing at {path!r}, so nothing was removed. See `kg-bart list`.")
         names += [document.name for document in found]

@@ -31,4 +31,5 @@ class InteractiveWorld(PlainWorld):
         if self.turn_cnt or self.opt.get("single_turn"):
             for number, cited in enumerate(self.acts[1].get("citations", ()), 1):
                 source = f" ({cited['source']})" if cited["source"] else ""
-                print(colorize(f"  [{number}] {cited['title']}: {cited['text']}{source}", "text2"))
+                text = "" if cited["text"] in self.acts[1]["text"] else f": {cited['text']}"
+                print(colorize(f"  [{number}] {cited['title']}{text}{source}", "text2"))

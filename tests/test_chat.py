@@ -88,7 +88,7 @@ def test_a_message_past_the_limit_is_refused_and_forgotten(chat):
     [
         (Act.GREETING, ["hi", "Hello there!", "good morning", ""]),
         (Act.HOW_ARE_YOU, ["How are you today?", "how's it going"]),
-        (Act.ABOUT_BOT, ["who are you", "What's your name?", "what can you do"]),
+        (Act.ABOUT_BOT, ["who are you", "What's your name?", "what can you do", "What can I ask?"]),
         (Act.THANKS, ["thanks a lot", "Thank you, that was helpful"]),
         (Act.FAREWELL, ["bye", "ok, see you later"]),
         (Act.REMARK, ["ok", "Wow, that's interesting!"]),
@@ -96,7 +96,9 @@ def test_a_message_past_the_limit_is_refused_and_forgotten(chat):
 )
 def test_small_talk_gets_a_fitting_line_and_no_citation(chat, act, messages):
     replies = chat.replies([[Utterance(message)] for message in messages])
-    assert [(reply.text, reply.citations) for reply in replies] == [(STOCK_REPLIES[act], ())] * len(messages)
+    assert [(reply.text.split("\n")[0], reply.citations) for reply in replies] == [(STOCK_REPLIES[act], ())] * len(
+        messages
+    )
 
 
 CAMPSITE = """

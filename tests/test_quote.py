@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kg_bart_agent.assistant.more import go_on
 from kg_bart_agent.assistant.quote import choose_quotes, reply_text, surroundings
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.blocks import Block, Kind
@@ -80,6 +81,24 @@ def quoting(tmp_path):
             "attic",
             "- Club room: Attic; Fee: 9",
         ),
+        ("# Club\n\nGuests:\n\nNo key.\n\nClub members:\n\nA free key.", "free", "Club members:\nA free key."),
+        (
+            "# Club\n\nThe sign over the door says:\n\nKeep out.\n\nThe club allows dogs.",
+            "dogs",
+            "The club allows dogs.",
+        ),
+        ("# Not lent\n\nBooks not lent elsewhere.", "books", "Not lent: Books not lent elsewhere."),
+        (
+            "# Club\n\n| Club room | Fee |\n|---|---|\n| Hall | 5 |\n| Attic | 9 |\n\nThese are not for guests.",
+            "hall",
+            "- Club room: Hall; Fee: 5\nThese are not for guests.",
+        ),
+        (
+            "# Club\n\nThis is for coaches only. The club repays:\n\n- Petrol",
+            "petrol",
+            "This is for coaches only. The club repays:\n- Petrol",
+        ),
+        ("# Club\n\nThe club has two plans:\n\n## Day\n\nCheap.", "plans", "The club has two plans:\n…"),
     ],
     ids=lambda value: value if len(value) < 9 else "",
 )
@@ -97,6 +116,18 @@ def test_a_lead_in_brings_a_list_that_runs_into_the_next_window(quoting):
     items = "".join(f"- {n} {FILLER}\n" for n in range(12))
     reply = quoting(f"# Club\n\nThe club's works were:\n\n{items}", works=1)
     assert reply.count("\n- ") == 12 and "…" not in reply
+
+
+def test_going_on_tells_each_like_sentence_once(tmp_path):
+    base, told = KnowledgeBase(tmp_path / "kb.db", create=True), ["Hello."]
+    facts = [
+        f"The daily meal allowance for staff in {city} is {n}0 euros." for n, city in enumerate(["Rome", "Oslo"], 3)
+    ]
+    indexing.add_document(base, "meal.txt", " ".join(facts).encode())
+    with base.reading() as snapshot:
+        while quote := go_on(snapshot, snapshot.windows(snapshot.ids())[0], told):
+            told.append(quote.text)
+    assert told[1:] == facts
 
 
 def test_a_second_section_is_quoted_only_if_it_is_likely(quoting):

@@ -116,6 +116,39 @@ def test_a_file_or_inner_folder_indexed_alone_keeps_its_name(base, docs):
         ]
 
 
+def test_a_folder_that_moved_into_another_is_followed(base, docs):
+    (everything := docs.with_name("all")).mkdir()
+    (everything / "taxi.txt").write_text("Taxis are black.")
+    docs.rename(everything / "travel")
+    (everything / "travel/tram.txt").write_text("Trams are now yellow.")
+    indexing.index(base, [everything])
+    assert (len(base.documents()), found(base, "trams")) == (3, ["Trams are now yellow."])
+
+
+@pytest.mark.parametrize("is_mounted", [True, False])
+def test_shared_boilerplate_costs_no_folder_its_documents(base, docs, is_mounted):
+    (other := docs.with_name("other")).mkdir()
+    shutil.copy(docs / "ferry.md", other)
+    for name in ("tram", "a", "b"):
+        (other / f"{name}.txt").write_text("Dogs travel free.")
+    if not is_mounted:
+        shutil.rmtree(docs)
+    assert indexing.index(base, [other]).removed == []
+    assert found(base, "green") == ["Trams are green."]
+
+
+def test_an_inner_folder_that_is_suddenly_empty_keeps_its_documents(base, docs):
+    (share := docs / "share").mkdir()
+    for name in "ab":
+        (share / f"{name}.txt").write_text(f"Plan {name} is on the share.")
+    indexing.index(base, [docs])
+    for file in list(share.iterdir()):
+        file.unlink()
+    assert "--remove-all" in indexing.index(base, [docs]).failures[0]
+    assert len(base.documents()) == 4
+    assert len(indexing.index(base, [docs], remove_all=True).removed) == 2
+
+
 def test_an_emptied_folder_loses_its_documents_only_on_request(base, docs, capsys):
     for file in list(docs.iterdir()):
         file.unlink()

@@ -11,7 +11,7 @@ import numpy as np
 
 from kg_bart_agent.assistant import rank
 from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act
-from kg_bart_agent.assistant.decide import chance_of_right, is_confident
+from kg_bart_agent.assistant.decide import confidence
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.more import go_on
 from kg_bart_agent.assistant.query import Query, read_query
@@ -93,7 +93,7 @@ class Assistant:
         chances = np.exp(scores)
         quotes = choose_quotes(kept.windows, chances, surroundings(snapshot, kept.windows), fitted.word_cost)
         ranking = _ranking(kept.windows, scores)
-        if is_confident(chance_of_right(fitted.decision, pieces, chances, quotes), fitted.threshold, pieces, chances):
+        if confidence(fitted.decision, pieces, chances, quotes) >= fitted.threshold:
             return self._quoted(turn, quotes, ranking, is_chatting=query.acts.argmax() == Act.CASUAL)
         if query.acts[SMALL_TALK].sum() > 0.5:
             return Answer(turn, Reply(_stock_reply(query)))

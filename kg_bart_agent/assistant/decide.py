@@ -1,14 +1,23 @@
-"""Whether to answer: the signals from which the filter estimates that a reply is right."""
+"""Whether to answer, or to say that the documents do not."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from kg_bart_agent.assistant.names import RIVAL
 from kg_bart_agent.assistant.quote import Quote
 from kg_bart_agent.assistant.rank import Scorer
 from kg_bart_agent.assistant.signals import Signals
 
-_BEST_OF_ALL = ("reranker", "reranker in context", "piece reranker", "reader", "piece cosine", "words")
+_BEST_OF_ALL = (
+    "reranker",
+    "reranker in context",
+    "piece reranker",
+    "reader",
+    "reader in context",
+    "piece cosine",
+    "words",
+)
 
 
 def decision_signals(pieces: Signals, chances: np.ndarray, quotes: Sequence[Quote]) -> Signals:
@@ -22,11 +31,12 @@ def decision_signals(pieces: Signals, chances: np.ndarray, quotes: Sequence[Quot
     return {name: np.array([value], np.float32) for name, value in row.items()}
 
 
-def chance_of_right(decision: Scorer, pieces: Signals, chances: np.ndarray, quotes: Sequence[Quote]) -> float:
-    """A calibrated probability that these quotations answer the message."""
+def confidence(decision: Scorer, pieces: Signals, chances: np.ndarray, quotes: Sequence[Quote]) -> float:
+    """A calibrated probability that these quotations are the answer, as against there being none.
+
+    It is nil if the best piece is about a neighbour of a name, code or year that the base has never heard of.
+    """
+    if pieces[RIVAL][chances.argmax()]:
+        return 0.0
     (logit,) = decision(decision_signals(pieces, chances, quotes))
     return float(1 / (1 + np.exp(-logit)))
-
-
-def is_confident(chance: float, threshold: float, pieces: Signals, chances: np.ndarray) -> bool:
-    return chance >= threshold

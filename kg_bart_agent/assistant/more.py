@@ -8,7 +8,7 @@ from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.words import share, terms
 
-_TOLD = 0.7  # a reply with this share of a piece's words has told it, in whatever wording
+_TOLD = 0.7  # a shortened sentence has told it, if it keeps this share of its words
 
 
 def go_on(snapshot: Snapshot, window: Window, told: Sequence[str]) -> Quote | None:
@@ -18,7 +18,10 @@ def go_on(snapshot: Snapshot, window: Window, told: Sequence[str]) -> Quote | No
 
     def was_told(text: str, replies: Sequence[str]) -> bool:
         own = terms(text) - title or terms(text)
-        return not own or any(share(own, terms(reply)) > _TOLD for reply in replies)
+        told_terms = (terms(reply) for reply in replies)
+        return not own or any(
+            own <= said or (share(own, said) > _TOLD and said <= terms(text) | title) for said in told_terms
+        )
 
     last = max((piece.position for piece in window.pieces if was_told(piece.text, told[-1:])), default=-1)
     untold = [piece for piece in around.values() if not was_told(piece.text, told)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.retrieve import Retrieved
 from kg_bart_agent.assistant.signals import Signals, columns
 from kg_bart_agent.documents.windows import Window
-from kg_bart_agent.words import FUNCTION_WORDS, WORD, stem, words
+from kg_bart_agent.words import FUNCTION_WORDS, WORD, all_stems, stem, words
 
+RIVAL = "has a rival for a name or code that the base lacks"
+_COMPOUND = re.compile(r"\b[^\W_]+(?:(?:_|[.-](?=\d))[^\W_]+)+")
 _SENTENCE_END = re.compile(r"[.!?]\s")
 
 
@@ -44,7 +47,25 @@ def tokens(text: str) -> list[Token]:
 
 def name_signals(found: Retrieved, windows: Sequence[Window], models: Models) -> Signals:
     spoken = [token for token in tokens(found.query.message) if token.word not in FUNCTION_WORDS or token.is_name]
-    return columns([_lacking(spoken, window, found.rarity, models) for window in windows])
+    signals = columns([_lacking(spoken, window, found.rarity, models) for window in windows])
+    return signals | columns([_lacking_codes(found.query.message, window) for window in windows])
+
+
+def _lacking_codes(message: str, window: Window) -> dict[str, float]:
+    """Codes that are several terms, each of which the window may have apart: "2.3", "max_age", "stage 6"."""
+    held = f" {window.terms} "
+    compounds = (" ".join(all_stems(found[0])) for found in _COMPOUND.finditer(message))
+    numbers = {term for piece in window.pieces for term in all_stems(piece.marker)}  # "clause 3" is written "3."
+    labelled = [pair for pair in pairwise(all_stems(message)) if _is_short_code(pair[1]) and pair[1] not in numbers]
+    others = {pair[0] for pair in pairwise(held.split()) if _is_short_code(pair[1])} - FUNCTION_WORDS
+    return {
+        "lacks a compound": any(f" {compound} " not in held for compound in compounds),
+        "has a rival number": any(name in others and f" {name} {code} " not in held for name, code in labelled),
+    }
+
+
+def _is_short_code(term: str) -> bool:
+    return term.isdigit() or (len(term) <= 2 and term not in FUNCTION_WORDS)
 
 
 def _lacking(spoken: Sequence[Token], window: Window, rarity: dict[str, float], models: Models) -> dict[str, float]:
@@ -77,6 +98,9 @@ def _lacking(spoken: Sequence[Token], window: Window, rarity: dict[str, float], 
         "has a rival name": worst(has_rival & is_name),
         "has a rival code": worst(has_rival & is_code),
         "has a rival for what the base lacks": worst(has_rival & absent),
+        RIVAL: worst(has_rival & absent & (is_code | is_name)),
+        "base lacks an unusual word": worst(absent & np.array([not models.is_word(t.word) for t in missing], bool)),
+        "base lacks a short word": worst(absent & np.array([len(token.word) <= 2 for token in missing], bool)),
         "has a like word for what the base lacks": worst(absent * (1 - distance)),
     }
 

@@ -25,15 +25,14 @@ def piece_signals(found: Retrieved, windows: Sequence[Window], models: Models) -
     query = found.query
     owners = [at for at, window in enumerate(windows) for _ in window.pieces]
     texts = [piece.text for window in windows for piece in window.pieces]
-    titled = [f"{window.title}: {numbered(piece)}" for window in windows for piece in window.pieces]
     vectors = models.embed_sentences([query.message, query.in_context, *texts])
-    readings = models.read([(query.standalone, window.headed) for window in windows])
     scores = {
-        "piece reranker": np.array(models.rerank([(query.standalone, text) for text in titled]), np.float32),
         "piece cosine": np.einsum("pd,d->p", vectors[2:], vectors[0]),
         "piece cosine in context": np.einsum("pd,d->p", vectors[2:], vectors[1]),
-        "reader": np.concatenate(list(map(_span_scores, windows, readings))),
     }
+    alone = _read(query.message, windows, models)
+    in_context = _read(query.standalone, windows, models) if query.standalone != query.message else alone
+    scores |= alone | {f"{name} in context": values for name, values in in_context.items()}
     own = weighed(query.message, found.rarity)
     scores["piece words"] = np.array([coverage(own, all_stems(text)) for text in texts], np.float32)
 
@@ -48,10 +47,22 @@ def piece_signals(found: Retrieved, windows: Sequence[Window], models: Models) -
         signals[f"{name}, lead"] = values[lead] - best
     signals |= columns([_shape(found, own, window, piece) for window in windows for piece in window.pieces])
     signals["follows what was said"] = signals["was just said"][before] * (1 - signals["was just said"])
-    spoken = f" {' '.join(words(query.message))} "
     for opening in _OPENINGS:
-        signals[f"asks {opening}"] = np.full(len(texts), f" {opening} " in spoken, np.float32)
+        signals[f"asks {opening}"] = np.full(len(texts), f" {opening} " in _joined(query.message), np.float32)
     return signals
+
+
+def _joined(text: str) -> str:
+    return f" {' '.join(words(text))} "
+
+
+def _read(question: str, windows: Sequence[Window], models: Models) -> Signals:
+    titled = [f"{window.title}: {numbered(piece)}" for window in windows for piece in window.pieces]
+    readings = models.read([(question, window.headed) for window in windows])
+    return {
+        "piece reranker": np.array(models.rerank([(question, text) for text in titled]), np.float32),
+        "reader": np.concatenate(list(map(_span_scores, windows, readings))),
+    }
 
 
 def _span_scores(window: Window, reading: Reading) -> np.ndarray:
@@ -82,6 +93,8 @@ def _shape(found: Retrieved, own: dict[str, float], window: Window, piece: Piece
     beyond_headings = {term: weight for term, weight in own.items() if term not in terms(window.heading)}
     return {
         "piece words beyond headings": coverage(beyond_headings, all_stems(piece.text)),
+        "piece earlier words": coverage(weighed(" ".join(found.query.earlier), found.rarity), all_stems(piece.text)),
+        "number is asked for": piece.kind == Kind.STEP and _joined(piece.marker) in _joined(found.query.message),
         "piece length": math.log(size(piece)),
         "pieces in window": math.log(len(window.pieces)),
         "place in section": 1 / (1 + piece.position),

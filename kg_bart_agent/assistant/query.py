@@ -23,6 +23,7 @@ class Query:
     earlier: tuple[str, ...]  # the question before, and the one that that leaned on, oldest first
     reply: str  # the bot's last line, if it said anything
     told: tuple[str, ...]  # all of its recent lines
+    was_refused: bool  # the question before got no answer, so `reply` is about something earlier
     acts: np.ndarray  # the probability of each
     was_corrected: bool
 
@@ -32,7 +33,7 @@ class Query:
 
     @property
     def standalone(self) -> str:
-        """What to give a model that reads only one of the two."""
+        """The message, in context only if it is likely to lean on it."""
         return self.in_context if self.acts[Act.FOLLOW_UP] > self.acts[Act.QUESTION] else self.message
 
 
@@ -48,12 +49,14 @@ def read_query(snapshot: Snapshot, history: Sequence[Utterance], models: Models,
     asked = [n for n in range(len(places) - 1) if acts[n, [*SMALL_TALK, Act.MORE]].sum() < 0.5]
     opened = [n for n in asked if acts[n, Act.FOLLOW_UP] < 0.5]
     earlier = sorted({*opened[-1:], *asked[-1:]})
-    told = [line.text for line in history if line.wizard and line.text not in STOCK_TEXTS]
+    answered = [at for at, line in enumerate(history) if line.wizard and line.text not in STOCK_TEXTS]
+    told = [history[at].text for at in answered]
     return Query(
         message=messages[-1],
         earlier=tuple(messages[n] for n in earlier),
         reply=told[-1][:LONGEST_MESSAGE] if told else "",
         told=tuple(text[:LONGEST_MESSAGE] for text in told[-20:]),
+        was_refused=bool(asked) and max(answered, default=-1) < places[asked[-1]],
         acts=acts[-1],
         was_corrected=messages[-1] != typed[-1],
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kg_bart_agent.assistant.whole import Surroundings, whole, whole_lists
+from kg_bart_agent.assistant.whole import Surroundings, joined, limits, whole
 from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.documents.pieces import Piece, render
 from kg_bart_agent.documents.snapshot import Snapshot
@@ -17,6 +17,9 @@ from kg_bart_agent.words import all_stems
 MOST_QUOTES = 2  # sections that one reply may quote
 _REACH = 3  # windows on each side, into which a list may run
 _CONSIDERED = 8  # pieces
+_READ_WORDS = 130  # a reply grows past this only to keep its first answer whole
+# What an addition costs beyond its length, in words. Another row or section may contradict the first, so it costs more.
+_ADDITION, _ALTERNATIVE = 10, 40
 _PART_OF_LIST = "…"
 
 
@@ -25,7 +28,7 @@ class Quote:
     window: Window
     pieces: tuple[Piece, ...]
     chance: float  # that it holds the answer, if any of the ranked pieces does
-    is_partial: bool = False  # it leaves items of a list out
+    is_partial: bool = False  # it leaves out items of a list, or what a colon announces
 
     @property
     def body(self) -> str:
@@ -38,7 +41,7 @@ class Quote:
         kept: list[str] = []
         for heading in reversed([*filter(None, self.window.above.split(" > ")), self.window.title]):
             own = set(all_stems(heading))
-            if not own <= said:
+            if not own <= said or limits(heading):
                 kept.insert(0, heading)
                 said |= own
         return kept
@@ -66,9 +69,10 @@ def surroundings(snapshot: Snapshot, windows: Sequence[Window]) -> dict[int, Sur
 
 
 def make_quote(window: Window, positions: set[int], around: Surroundings, chance: float) -> Quote:
-    positions = positions | whole_lists(positions, around)
     lists = {around[at].block for at in positions if around[at].kind in (Kind.ITEM, Kind.STEP)}
     left_out = any(piece.marker and piece.block in lists and at not in positions for at, piece in around.items())
+    prose = (around[at] for at in positions if around[at].kind != Kind.CODE)
+    left_out |= any(piece.text.endswith(":") and piece.position + 1 not in positions for piece in prose)
     return Quote(window, tuple(around[at] for at in sorted(positions)), chance, left_out)
 
 
@@ -92,14 +96,17 @@ def choose_quotes(
 
     chosen: dict[int, tuple[Window, set[int]]] = {}
     said: set[str] = set()
+    total = 0
     for section, position in sorted(chance_of, key=lambda key: -chance_of[key])[:_CONSIDERED]:
         near = around[section]
         if near[position].text in said or (section not in chosen and len(chosen) == MOST_QUOTES):
             continue
         window, held = chosen.get(section, (window_of[section, position], set()))
-        new = whole(near[position], near) - held
+        new = joined(held | whole(near[position], near), near) - held
         length = sum(size(near[at]) for at in new) + (0 if held else len(window.heading.split()))
-        if not chosen or worth(section, new) >= word_cost * length:
+        cost = word_cost * (length + _ADDITION + _ALTERNATIVE * (not held or near[position].kind == Kind.ROW))
+        if not chosen or (worth(section, new) >= cost and total + length <= _READ_WORDS):
+            total += length
             chosen[section] = window, held | new
             said.update(near[at].text for at in new)
     return [

@@ -56,7 +56,7 @@ class Filter:
     pieces: Scorer
     decision: Scorer
     word_cost: float  # the chance of holding the answer that each word added to a quotation must bring
-    threshold: float  # the least chance of being right at which the bot answers
+    threshold: float  # the least confidence at which the bot answers
 
     def to_bytes(self) -> bytes:
         arrays = {"acts": self.acts.weights}

@@ -15,6 +15,7 @@ from kg_bart_agent.words import all_stems
 DEPTH = 16  # of each ranking
 QUERIES = ("message", "in context", "earlier", "reply")
 EMBEDDERS = ("minilm", "e5")
+_BY_MEANING = [(name, f"{name} in context", f"{name} near reply") for name in EMBEDDERS]
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class Retrieved:
     rankings: dict[str, list[int]]  # window ids, best first
     cosines: np.ndarray  # [windows, QUERIES, EMBEDDERS]; zero for a query that the chat does not have yet
     rarity: dict[str, float]  # of each term of the message and the earlier ones
-    base_size: int  # in windows
 
 
 def retrieve(snapshot: Snapshot, vectors: Vectors, models: Models, query: Query) -> Retrieved:
@@ -33,20 +33,20 @@ def retrieve(snapshot: Snapshot, vectors: Vectors, models: Models, query: Query)
     texts = [query.message, query.in_context, earlier, query.reply]
     embedded = models.embed_queries(texts) * np.array(list(map(bool, texts)))[:, None, None]
 
-    rankings = {"words": lexical.search(snapshot, query.message, DEPTH)}
-    context = f"{earlier} {query.reply}".strip()
-    rankings["words in context"] = (
-        lexical.search(snapshot, query.message, DEPTH, context) if context else rankings["words"]
-    )
+    rankings = dict.fromkeys(["words", "words in context"], lexical.search(snapshot, query.message, DEPTH))
+    if context := f"{earlier} {query.reply}".strip():
+        rankings["words in context"] = lexical.search(snapshot, query.message, DEPTH, context)
     # The last reply says which part of the base the chat is in.
-    near_reply = embedded[0] + embedded[3]
-    for at, name in enumerate(EMBEDDERS):
-        searched = np.stack([embedded[0, at], embedded[1, at], near_reply[at] / 2])
-        found = vectors.nearest(at, searched, DEPTH)
-        rankings |= dict(zip([name, f"{name} in context", f"{name} near reply"], found, strict=True))
+    searched = np.stack([embedded[0], embedded[1], (embedded[0] + embedded[3]) / 2])
+    for at, names in enumerate(_BY_MEANING):
+        rankings |= zip(names, vectors.nearest(at, searched[:, at], DEPTH), strict=True)
 
-    ids = dict.fromkeys(at for ranking in rankings.values() for at in ranking)
-    windows = snapshot.windows(ids)
-    cosines = np.einsum("wed,qed->wqe", vectors.of(windows), embedded)
+    windows = snapshot.windows(dict.fromkeys(at for ranking in rankings.values() for at in ranking))
+    held = vectors.of(windows)
+    if vectors.missing:  # a window that only its words could find still gets its rank by meaning
+        for at, names in enumerate(_BY_MEANING):
+            orders = np.argsort(-np.einsum("wd,qd->qw", held[:, at], searched[:, at]))[:, :DEPTH]
+            rankings |= {name: [windows[n].id for n in order] for name, order in zip(names, orders, strict=True)}
+    cosines = np.einsum("wed,qed->wqe", held, embedded)
     rarity = lexical.rarity(snapshot, all_stems(query.in_context))
-    return Retrieved(query, windows, rankings, cosines, rarity, snapshot.size)
+    return Retrieved(query, windows, rankings, cosines, rarity)

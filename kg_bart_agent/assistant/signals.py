@@ -58,7 +58,7 @@ def retrieval_signals(found: Retrieved) -> Signals:
             scores[f"{embedder} cosine, {text}"] = found.cosines[:, row, column]
     scores |= _word_signals(found)
     documents = [window.document for window in windows]
-    for name in ("minilm cosine, message", "e5 cosine, in context", "bm25"):
+    for name in ("minilm cosine, message", "e5 cosine, in context", "e5 cosine, earlier", "bm25"):
         scores[f"{name}, best in document"] = best_in_group(scores[name], documents)
 
     signals = with_gaps(scores) | _continuity_signals(found) | columns(list(map(_shape_signals, windows)))
@@ -84,6 +84,7 @@ def _turn_signals(found: Retrieved) -> dict[str, float]:
     return {
         "has earlier question": bool(query.earlier),
         "has reply": bool(query.reply),
+        "was refused": query.was_refused,
         "is follow-up": query.acts[Act.FOLLOW_UP] * bool(query.earlier),
         "is question": query.acts[Act.QUESTION],
         "is casual": query.acts[Act.CASUAL],
@@ -91,7 +92,6 @@ def _turn_signals(found: Retrieved) -> dict[str, float]:
         "was corrected": query.was_corrected,
         "message terms": math.log1p(len(stems(query.message))),
         "message terms that the base lacks": coverage(own, (term for term, rarity in own.items() if rarity == 1)),
-        "base size": math.log1p(min(found.base_size, 3000)),  # the largest that it was fitted on
     }
 
 
@@ -134,10 +134,12 @@ def _continuity_signals(found: Retrieved) -> Signals:
             echo[at] = share(said, frozenset(map(" ".join, pairwise(window.terms.split()))))
     last = windows[int(echo.argmax())]
     steps = np.array([window.id - last.id if window.document == last.document else 99 for window in windows])
+    same_document = best_in_group(echo, [window.document for window in windows])
     return {
         "echoes reply": echo,
+        "follows up in document": same_document * found.query.acts[Act.FOLLOW_UP] * (not found.query.was_refused),
         "section echoes reply": best_in_group(echo, [window.section for window in windows]),
-        "document echoes reply": best_in_group(echo, [window.document for window in windows]),
+        "document echoes reply": same_document,
         "follows echo": (steps == 1) * echo.max(),
         "near echo": (steps < 99) / (1 + np.abs(steps)) * echo.max(),
     }

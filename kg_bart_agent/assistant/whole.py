@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from kg_bart_agent.documents.blocks import Kind
-from kg_bart_agent.documents.pieces import Piece
+from kg_bart_agent.documents.pieces import LISTS, Piece
 from kg_bart_agent.documents.windows import size, with_leads
 from kg_bart_agent.words import terms, word_set, words
 
@@ -26,23 +26,56 @@ def whole(piece: Piece, around: Surroundings) -> set[int]:
     """The positions of the piece, of what it introduces or belongs to, of what limits those, and of their leads."""
     core = _sentence(piece, around)
     last = around[max(core)]
-    if last.text.endswith(":") or last.kind == Kind.LABEL:
-        core |= _fitting(_introduced(last, around), LONGEST_LIST)
-    elif last.text.endswith("?") and last.position + 1 in around:
+    if last.text.endswith("?") and last.position + 1 in around:
         core |= _sentence(around[last.position + 1], around)
+    core |= _continuation(around[max(core)], around, LONGEST_LIST)
     core |= _siblings(piece, around)
-    core |= _limits(core, around)
+    core |= _limits(around[max(core)], around)
+    members = _block(piece.block, around)
+    if members[0].kind in LISTS:
+        core |= _limits(members[-1], around, is_quoted=members[-1].position in core)
     core |= _antecedent(around[min(core)], around)
-    return {own.position for own in with_leads(sorted(core), around)}
+    core = _led(core, around)
+    return core | _scope(around[min(core)], around)
 
 
-def whole_lists(chosen: set[int], around: Surroundings) -> set[int]:
-    """The rest of each list of which several items were chosen, if it is not too long."""
+def limits(text: str) -> bool:
+    """Whether it has a word that negates or restricts."""
+    return not _LIMITS.isdisjoint(words(text))
+
+
+def joined(chosen: set[int], around: Surroundings) -> set[int]:
+    """With the rest of a list of which several items were chosen, and with any short gap in a paragraph closed."""
     added: set[int] = set()
-    for block in {around[at].block for at in chosen if around[at].kind in (Kind.ITEM, Kind.STEP)}:
-        items = [piece for piece in _block(block, around) if piece.marker]
-        if sum(piece.position in chosen for piece in items) > 1 and sum(map(size, items)) <= _SHORT_STEPS:
-            added.update(piece.position for piece in with_leads([item.position for item in items], around))
+    for block in {around[at].block for at in chosen}:
+        members = _block(block, around)
+        items = [piece for piece in members if piece.marker and piece.kind != Kind.ROW]
+        if sum(piece.position in chosen for piece in items) > 1:
+            added |= _all_or_none(items, _SHORT_STEPS)
+    for at in chosen:
+        gap, beyond = around.get(at + 1), around.get(at + 2)
+        if gap and beyond and at + 2 in chosen and not beyond.marker and beyond.block == around[at].block:
+            added.add(gap.position)
+    return _led(chosen | added, around)
+
+
+def _led(positions: set[int], around: Surroundings) -> set[int]:
+    return {piece.position for piece in with_leads(sorted(positions), around)}
+
+
+def _all_or_none(pieces: list[Piece], limit: int) -> set[int]:
+    return {piece.position for piece in pieces} if sum(map(size, pieces)) <= limit else set()
+
+
+def _continuation(last: Piece, around: Surroundings, limit: int) -> set[int]:
+    """What a lead-in or a label introduces, so that no quotation ends in a colon."""
+    added: set[int] = set()
+    while last.kind == Kind.LABEL or (last.text.endswith(":") and last.kind != Kind.CODE):
+        introduced = _fitting(_introduced(last, around), limit)
+        if not introduced:
+            break
+        added |= introduced
+        last, limit = around[max(introduced)], 0
     return added
 
 
@@ -72,7 +105,7 @@ def _introduced(lead: Piece, around: Surroundings) -> list[Piece]:
     under = {lead.position}
     found: list[Piece] = []
     at = lead.position + 1
-    while at in around and (around[at].lead in under or (not found and not around[at].marker)):
+    while at in around and (around[at].lead in under or not (found or around[at].marker)):
         if found and around[at].block != found[0].block and lead.kind != Kind.LABEL:
             break
         found.append(around[at])
@@ -93,34 +126,42 @@ def _fitting(pieces: Iterable[Piece], limit: int) -> set[int]:
 
 
 def _siblings(piece: Piece, around: Surroundings) -> set[int]:
-    """The rest of its code, steps or short list."""
+    """The rest of its code or short list. Of steps, all; or else the first sentence of each; or else none."""
     members = _block(piece.block, around)
-    if piece.kind == Kind.CODE and members[0].kind == Kind.CODE:
-        limit = LONGEST_LIST
-    else:
-        limit = {Kind.STEP: _SHORT_STEPS, Kind.ITEM: _SHORT_LIST}.get(members[0].kind, 0)
-    return {member.position for member in members} if sum(map(size, members)) <= limit else set()
+    limit = {Kind.CODE: LONGEST_LIST, Kind.STEP: _SHORT_STEPS, Kind.ITEM: _SHORT_LIST}.get(members[0].kind, 0)
+    if siblings := _all_or_none(members, limit):
+        return siblings
+    openings = [member for member in members if member.marker and member.kind == Kind.STEP]
+    return _all_or_none(openings, _SHORT_STEPS) if members[0].kind == Kind.STEP else set()
 
 
-def _limits(core: set[int], around: Surroundings) -> set[int]:
-    """The sentences that come next, for as long as they make an exception or give a warning."""
-    added: set[int] = set()
-    last = around[max(core)]
+def _limits(last: Piece, around: Surroundings, *, is_quoted: bool = True) -> set[int]:
+    """The sentences after `last`, for as long as they make an exception or give a warning."""
+    added = _continuation(last, around, _SHORT_LIST) if is_quoted else set()
     while len(added) < 3 and (following := around.get(last.position + 1)) and _takes_back(following, last):
         added |= _sentence(following, around)
-        if following.kind == Kind.LABEL or following.text.endswith(":"):
-            added |= _fitting(_introduced(following, around), _SHORT_STEPS // 2)
+        added |= _continuation(around[max(added)], around, _SHORT_LIST)
         last = around[max(added)]
     return added
+
+
+def _scope(first: Piece, around: Surroundings) -> set[int]:
+    """The sentence before, if it says whom the text is for, as "This applies to managers only" does."""
+    before = around.get(first.position - 1)
+    if not before or before.kind != Kind.PARAGRAPH or not limits(before.text):
+        return set()
+    is_opening = before.position == before.block and (before.block == first.block or before.position == 0)
+    return {before.position} if is_opening and _DEMONSTRATIVES.intersection(words(before.text)[:1]) else set()
 
 
 def _takes_back(following: Piece, piece: Piece) -> bool:
     if following.marker or following.kind in (Kind.CODE, Kind.ROW):
         return False
     spoken = words(following.text)
-    if _CONTRASTS.intersection(spoken[:2]):
+    is_footnote = piece.kind == Kind.ROW and following.text.startswith(("*", "†"))
+    if is_footnote or _CONTRASTS.intersection(spoken[:2]):
         return True
-    if not _LIMITS.intersection(spoken) or following.kind == Kind.LABEL:
+    if not limits(following.text) or following.kind == Kind.LABEL:
         return False
     refers_back = (_DEMONSTRATIVES | _PRONOUNS).intersection(spoken[:4])
     return bool(refers_back or (following.block == piece.block and terms(following.text) & terms(piece.text)))

@@ -5,12 +5,12 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from kg_bart_agent.documents import readers
 from kg_bart_agent.documents.blocks import Section
 from kg_bart_agent.documents.isolation import Isolated
-from kg_bart_agent.documents.moves import former_place, spelled, under
+from kg_bart_agent.documents.moves import find_moves, spelled, under
 from kg_bart_agent.documents.pieces import pieces
 from kg_bart_agent.documents.schema import Version
 from kg_bart_agent.documents.store import Document, KnowledgeBase
@@ -20,7 +20,7 @@ from kg_bart_agent.words import share, stems
 SAMPLE = Path(__file__).parent / "sample"
 UPLOADS = "uploads/"
 _COMMIT_EVERY = 1.0  # seconds. A commit waits for the disk, which takes longer than reading a small file
-_ALIKE = 0.75  # the share of their words that two versions of one document have in common
+_ALIKE = 0.6  # the share of their words that two versions of one document have in common
 _OPENING = 50  # windows that stand for a document in that comparison
 
 Read = Callable[[str, bytes, list[str]], Iterable[Section]]
@@ -92,7 +92,7 @@ def index(
         run = _Run(base, isolated.read)
         files = {root: list(_files(root, base, run.outcome)) for root in roots}
         for root in roots:
-            run.follow_move(root, files[root], roots)
+            run.follow_moves(root, files[root], roots)
         gone = [document for root in roots for document in run.gone(root, files[root], remove_all)]
         run.store(files, progress)
     run.outcome.removed = list(dict.fromkeys(document.name for document in gone))
@@ -107,32 +107,34 @@ class _Run:
         self.base, self.read, self.outcome = base, read, Outcome()
         self.documents = base.documents()
 
-    def follow_move(self, root: Path, files: Sequence[Path], roots: Sequence[Path]) -> None:
-        """Have the documents of a folder that was moved or copied to `root` belong to it."""
-        if under(self.documents, [root]):
-            return
+    def follow_moves(self, root: Path, files: Sequence[Path], roots: Sequence[Path]) -> None:
+        """Have the documents of a folder that was moved or copied into `root` belong to it."""
         named = set(under(self.documents, roots))
+        known = {document.origin for document in named}
         strangers = [document for document in self.documents if document.origin and document not in named]
-        place = former_place(root, files, strangers, self._alike)
-        if place is None:
-            return
-        moved = under(strangers, [place])
-        self.base.move({d.name: spelled(root) + (d.origin or "").removeprefix(spelled(place)) for d in moved})
-        self.documents = self.base.documents()
-        if Path(place).exists():
-            note = f"taken as a copy of {place}, which it replaces. To keep both, name both in one command"
-            self.outcome.notes.append(f"{root}: {note}")
+        new = [file for file in files if spelled(file) not in known]
+        for move in find_moves(root, new, strangers, self._alike):
+            self.base.move({name: origin for name, origin in move.origins.items() if origin not in known})
+            if move.source.exists():
+                note = f"{len(move.origins)} taken as copies from {move.source}. To keep both, name both in one command"
+                self.outcome.notes.append(f"{move.target}: {note}")
+            self.documents = self.base.documents()
 
     def gone(self, root: Path, files: Sequence[Path], remove_all: bool) -> list[Document]:
         held = under(self.documents, [root])
         present = set(map(spelled, files))
         gone = [document for document in held if document.origin not in present and _is_gone(document.origin or "")]
-        if gone and len(gone) == len(held) and not remove_all and not _renamed(gone, files):
-            raise KgBartError(
-                f"{root} has none of its {len(held):,} indexed files, so nothing was changed. "
-                "If it is not just unmounted, add --remove-all."
-            )
-        return gone
+        if remove_all or not gone:
+            return gone
+        advice = "If it is not just unmounted, add --remove-all"
+        if len(gone) == len(held) and not _renamed(gone, files):
+            raise KgBartError(f"{root} has none of its {len(held):,} indexed files, so nothing was changed. {advice}.")
+        spared: set[Document] = set()
+        for folder in _empty_folders(gone):
+            if len(own := under(gone, [folder])) > 1 and not _renamed(own, files):
+                self.outcome.failures.append(f"{folder}: it is empty, so its {len(own):,} documents stay. {advice}")
+                spared.update(own)
+        return [document for document in gone if document not in spared]
 
     def store(self, files: dict[Path, list[Path]], progress: bool) -> None:
         from tqdm import tqdm
@@ -145,7 +147,7 @@ class _Run:
         for file, root in tqdm(roots.items(), "Reading", unit=" files", disable=not progress, leave=False):
             old = known.get(spelled(file))
             # Format 1 named a document by its whole path.
-            name = old.name if old and old.name != old.origin else _free_name(file, root, taken)
+            name = old.name if old and not PurePath(old.name).is_absolute() else _free_name(file, root, taken)
             if version := self._version(file, name, old):
                 batch.append(version)
                 taken.add(name)
@@ -244,6 +246,16 @@ def _free_name(file: Path, root: Path, taken: set[str]) -> str:
         name = f"{spelled(Path(folder.name))} ({number})/{own}" if number > 1 else f"{spelled(Path(folder.name))}/{own}"
         number += 1
     return name
+
+
+def _empty_folders(gone: Sequence[Document]) -> list[Path]:
+    """Those that held these documents and are still there, as a mount point is."""
+    above = {folder for document in gone for folder in Path(document.origin or "").parents}
+    return [
+        folder
+        for folder in sorted(above)
+        if os.access(folder, os.R_OK) and folder.is_dir() and not any(folder.iterdir())
+    ]
 
 
 def _is_gone(origin: str) -> bool:

@@ -1,10 +1,10 @@
 """Knowledge bases of earlier formats."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath, PureWindowsPath
 
-from kg_bart_agent.documents.blocks import Section, paragraph
+from kg_bart_agent.documents.blocks import Block, Section, paragraph
 from kg_bart_agent.documents.schema import Version, Writer, create_tables
 
 # In format 1, a sentence's id is its section's id times this, plus its position from 1.
@@ -34,4 +34,16 @@ def _sections(db: sqlite3.Connection, document: int) -> Iterator[Section]:
     for section, title, above, place in db.execute(query, [document]).fetchall():
         span = [section * _SECTION + 1, (section + 1) * _SECTION - 1]
         rows = db.execute("SELECT text FROM old_passages WHERE id BETWEEN ? AND ? ORDER BY id", span)
-        yield Section(title, above, place, [paragraph(text) for (text,) in rows])
+        yield Section(title, above, place, list(_paragraphs(text for (text,) in rows)))
+
+
+def _paragraphs(sentences: Iterable[str]) -> Iterator[Block]:
+    """Whole sentences are joined again, so that each keeps its neighbours. Format 1 dropped the code after a colon."""
+    run: list[str] = []
+    for sentence in sentences:
+        run.append(f"{sentence} …" if sentence.endswith(":") else sentence)
+        if not sentence.endswith((".", "!", "?")):
+            yield paragraph(" ".join(run))
+            run = []
+    if run:
+        yield paragraph(" ".join(run))

@@ -2,43 +2,62 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from kg_bart_agent.documents.store import Document
 
-_COMPARED = 15  # files whose content is looked at
-_TRIED = 5  # former places
+_NAMESAKES = 50  # documents that one file is compared with
 
 Alike = Callable[[Document, Path], bool]
 
 
-def former_place(root: Path, files: Sequence[Path], strangers: Sequence[Document], alike: Alike) -> PurePath | None:
-    """Where this folder or file was when it was indexed, if most of what was there is here.
+class Move(NamedTuple):
+    source: Path
+    target: Path
+    origins: dict[str, str]  # where each named document's file is now
 
-    `strangers` are the documents that came from anywhere else.
+
+def find_moves(root: Path, files: Sequence[Path], strangers: Sequence[Document], alike: Alike) -> Iterator[Move]:
+    """The folders and files that these new files came from. `strangers` are the documents of any other place.
+
+    Half of a place's documents must have a like file here. While the place still exists, only those documents follow.
     """
+    left = {document.name: document for document in strangers}
+    for (source, target), pairs in sorted(_by_place(root, files, strangers).items(), key=lambda item: -len(item[1])):
+        is_copy = source.exists()
+        if is_copy and target != root:
+            continue
+        held = under(list(left.values()), [source])
+        if not held or 2 * len(pairs) < len(held):
+            continue
+        following = [document for document, file in pairs if document.name in left and alike(document, file)]
+        if 2 * len(following) < len(held):
+            continue
+        if not is_copy and 2 * len(following) >= sum(file.is_relative_to(target) for file in files):
+            following = held
+        tails = {document.name: (document.origin or "").removeprefix(spelled(source)) for document in following}
+        for name in tails:
+            del left[name]
+        yield Move(source, target, {name: spelled(target) + tail for name, tail in tails.items()})
+
+
+def _by_place(
+    root: Path, files: Sequence[Path], strangers: Sequence[Document]
+) -> dict[tuple[Path, Path], list[tuple[Document, Path]]]:
+    """Documents and files whose paths end alike, by the two places at which the paths part."""
     namesakes = defaultdict(list)
     for document in strangers:
-        origin = PurePath(document.origin or "")
-        namesakes[origin.name].append((document, origin))
-    places: dict[PurePath, list[tuple[Document, Path]]] = defaultdict(list)
+        namesakes[PurePath(document.origin or "").name].append(document)
+    places = defaultdict(list)
     for file in files:
-        tail = file.relative_to(root).parts
-        for document, origin in namesakes.get(file.name, ()):
-            kept = len(origin.parts) - len(tail)
-            if kept > 0 and origin.parts[kept:] == tail:
-                places[PurePath(*origin.parts[:kept])].append((document, file))
-    for place in sorted(places, key=lambda place: -len(places[place]))[:_TRIED]:
-        pairs = places[place]
-        held = len(under(strangers, [place]))
-        sample = pairs[:: -(-len(pairs) // _COMPARED)]
-        likeness = sum(alike(document, file) for document, file in sample) / len(sample)
-        if not Path(place).exists() and likeness > 0:  # it cannot be a second folder beside the first
-            likeness = 1
-        if likeness * len(pairs) > held / 2:
-            return place
-    return None
+        for document in namesakes.get(file.name, [])[:_NAMESAKES]:
+            source, target = Path(document.origin or ""), file
+            while target != root and source.name == target.name:
+                source, target = source.parent, target.parent
+            places[source, target].append((document, file))
+    return places
 
 
 def under(documents: Sequence[Document], places: Sequence[PurePath]) -> list[Document]:

@@ -13,7 +13,7 @@ from kg_bart_agent.errors import KgBartError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-ADVICE = "pip install 'kg_bart_agent[ocr]' reads scans"
+ADVICE = "pip install '.[ocr]' reads scans"
 DPI = 200
 _LINE_HEIGHT = 1.25  # of a detected box, in sizes of the type
 _HEADING = 1.4  # boxes vary, so only one this much taller than most is in larger type

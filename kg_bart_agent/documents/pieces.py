@@ -13,6 +13,8 @@ from kg_bart_agent.documents.sentences import LONGEST_PASSAGE, cut, sentences
 
 NO_LEAD = -1
 LISTS = (Kind.ITEM, Kind.STEP, Kind.ROW)
+_NAME_WORDS = 3
+_CONDITIONS = ("if", "when", "for", "unless", "where")
 _LONGEST_CODE = 800  # characters in one piece
 
 
@@ -54,12 +56,25 @@ def _flatten(blocks: Sequence[Block], found: list[Piece], parent: int, indent: s
 
 
 def _lead(before: Block, block: Block, found: list[Piece], current: int, parent: int) -> int:
-    """A paragraph's last sentence leads a list, a table or code. It leads prose only if it ends in a colon."""
+    """A paragraph's last sentence leads a list, a table or code. It leads prose only if it ends in a colon.
+
+    It then covers one paragraph, or, if it is a mere name or a condition, all up to the next lead-in.
+    """
     if before.kind != Kind.PARAGRAPH or before.children:
         return parent
-    if before.text.endswith(":") or block.kind in (*LISTS, Kind.CODE):
+    if block.kind in (*LISTS, Kind.CODE):
         return len(found) - 1
-    return current
+    is_lead_in = before.text.endswith(":")
+    if not is_lead_in and (current == parent or not _has_scope(found[current].text)):
+        return parent
+    if block.kind == Kind.PARAGRAPH and block.text.endswith(":") and _has_scope(block.text) and not is_lead_in:
+        return parent
+    return len(found) - 1 if is_lead_in else current
+
+
+def _has_scope(lead_in: str) -> bool:
+    spoken = lead_in.lower().split()
+    return len(spoken) <= _NAME_WORDS or spoken[0] in _CONDITIONS
 
 
 def _split(block: Block, found: list[Piece], start: int, lead: int, indent: str) -> None:

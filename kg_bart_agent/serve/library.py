@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from typing import Any
 
 from kg_bart_agent.assistant import vectors
@@ -103,6 +102,10 @@ def same_document(filename: str, documents: Sequence[Document]) -> Document | No
     if exact := named.get(UPLOADS + filename) or named.get(filename):
         return exact
     indexed = [document for document in documents if not document.name.startswith(UPLOADS)]
-    own = PurePosixPath(filename).name
-    namesakes = [document for document in indexed if PurePosixPath(document.name).name == own]
+    namesakes = [document for document in indexed if _ends_alike(document.name, filename)]
     return namesakes[0] if len(namesakes) == 1 else None
+
+
+def _ends_alike(name: str, other: str) -> bool:
+    """Whether one path is the end of the other. Two files in folders of different names are two documents."""
+    return f"/{name}".endswith(f"/{other}") or f"/{other}".endswith(f"/{name}")

@@ -1,0 +1,45 @@
+"""Fits every weight of the filter, and prints its cross-validated scores: `python -m fitting DATA`."""
+
+import argparse
+from pathlib import Path
+
+from fitting import decision, selector, stages
+from fitting.cache import CachedModels
+from fitting.examples import Workers
+from kg_bart_agent.assistant import rank
+from kg_bart_agent.files import write_whole
+
+ROUNDS = 2  # the first has ideal replies in its histories, and the second those that the first really gave
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds manuals/ and grounded/")
+    parser.add_argument("--scratch", type=Path, default=Path("data/fitting"), help="keeps the models' scores")
+    parser.add_argument("--out", type=Path, default=rank.WEIGHTS)
+    parser.add_argument("--selector", action="store_true", help="also measure what BART's selector would add")
+    args = parser.parse_args()
+    args.scratch.mkdir(parents=True, exist_ok=True)
+    models, workers = CachedModels(args.scratch / "scores.db"), Workers(args.scratch)
+
+    with workers.pool:
+        turns = stages.load_examples(args.data, args.scratch, workers)
+        acts = stages.act_classifiers(turns, args.data, models)
+        for _ in range(ROUNDS):
+            rankers = stages.fit_rankers(turns, acts, workers)
+            word_cost = decision.fit_word_cost(turns, rankers["pieces"])
+            outcomes = decision.quoted(turns, rankers["pieces"], word_cost)
+            decider, threshold = decision.fit_decision(outcomes)
+            decision.report(outcomes)
+            for outcome in outcomes:
+                outcome.turn.reply = outcome.text
+        shipped = {stage: scorers[stages.ALL] for stage, scorers in rankers.items()}
+        fitted = rank.Filter(acts[stages.ALL], decision=decider, word_cost=word_cost, threshold=threshold, **shipped)
+        write_whole(args.out, fitted.to_bytes())
+        print(f"Wrote {args.out}: a word costs {word_cost:.4f}, and the threshold is {threshold:.2f}", flush=True)
+        if args.selector:
+            selector.compare(turns, word_cost, workers)
+
+
+if __name__ == "__main__":
+    main()
