@@ -29,14 +29,14 @@ def main() -> None:
             rankers = stages.fit_rankers(turns, acts, workers)
             word_cost = decision.fit_word_cost(turns, rankers["pieces"])
             outcomes = decision.quoted(turns, rankers["pieces"], word_cost)
-            decider, threshold = decision.fit_decision(outcomes)
+            decider = decision.fit_decision(outcomes)
             decision.report(outcomes)
             for outcome in outcomes:
                 outcome.turn.reply = outcome.text
         shipped = {stage: scorers[stages.ALL] for stage, scorers in rankers.items()}
-        fitted = rank.Filter(acts[stages.ALL], decision=decider, word_cost=word_cost, threshold=threshold, **shipped)
+        fitted = rank.Filter(acts[stages.ALL], decision=decider, word_cost=word_cost, **shipped)
         write_whole(args.out, fitted.to_bytes())
-        print(f"Wrote {args.out}: a word costs {word_cost:.4f}, and the threshold is {threshold:.2f}", flush=True)
+        print(f"Wrote {args.out}: a word costs {word_cost:.4f}", flush=True)
         if args.selector:
             selector.compare(turns, word_cost, workers)
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from fitting.data import HERE, Question, records
-from kg_bart_agent.assistant.acts import SMALL_TALK, Act, ActClassifier, cues_of, inputs
+from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act, ActClassifier, cues_of, inputs
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.words import words
 
@@ -18,9 +18,11 @@ Labelled = tuple[str, Sequence[Act]]  # a message, and the acts that it may be
 
 _CUES = 300
 _PENALTY = 1e-4
+_STANDALONE = [Act.QUESTION, Act.LIST]
 _OF_KIND = {
     "follow_up": [Act.FOLLOW_UP],
-    "unanswerable": [Act.QUESTION, Act.FOLLOW_UP],
+    "unanswerable": ASKING,
+    "list": [Act.LIST],
     "casual": [Act.CASUAL],
     "more": [Act.MORE],
     "small_talk": SMALL_TALK,
@@ -42,10 +44,10 @@ def general_messages(data: Path) -> list[Labelled]:
         return random.Random(0).sample(turns, min(count, len(turns)))
 
     for turn in [*sample("canard", 400), *sample("mtrag_rewrites", 400)]:
-        labelled.append((turn["rewrite"], [Act.QUESTION]))
+        labelled.append((turn["rewrite"], _STANDALONE))
         if len(words(turn["history"][-1])) < len(words(turn["rewrite"])):
             labelled.append((turn["history"][-1], [Act.FOLLOW_UP]))
-    labelled += [(turn["history"][-1], [Act.QUESTION]) for name in ("selqa", "clapnq") for turn in sample(name, 200)]
+    labelled += [(turn["history"][-1], _STANDALONE) for name in ("selqa", "clapnq") for turn in sample(name, 200)]
     for turn in sample("wizard_of_internet", 600):
         if turn["kind"] == "answer" and len(turn["history"]) <= 3 and "?" not in turn["history"][-1]:
             labelled.append((turn["history"][-1], [Act.CASUAL]))

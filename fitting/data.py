@@ -97,6 +97,26 @@ def written(data: Path) -> Iterator[Collection]:
         yield from (Collection(source, folder, conversations) for folder, conversations in folders.items())
 
 
+def with_strangers(small: Sequence[Collection], scratch: Path) -> Iterator[Collection]:
+    """Each small base, and one line of it as a base of its own, asked about the subjects of other bases.
+
+    They teach that the best of very few windows may still be no answer.
+    """
+    chance = random.Random(0)
+    openings = {c.folder: [talk[0] for talk in c.conversations if talk[0].kind == "fact"] for c in small}
+    for folder, own in openings.items():
+        others = [question for other, asked in openings.items() if other != folder for question in asked]
+        strangers = [[Question("elsewhere", question.message)] for question in chance.sample(others, 3)]
+        yield Collection("small", folder, strangers[:1])
+        for question in own[:1]:
+            lines = (folder / question.file).read_text(encoding="utf-8").splitlines()
+            line = next((line for line in lines if all(p in spaced(line) for p in question.phrases)), "")
+            if line[:1].isalpha() and line.endswith("."):
+                (alone := scratch / "lines" / folder.name).mkdir(parents=True, exist_ok=True)
+                (alone / "notes.txt").write_text(line, encoding="utf-8")
+                yield Collection("lines", alone, [[replace(question, file="notes.txt")], *strangers[1:]])
+
+
 def _question(turn: dict, folder: Path) -> Question:
     phrases, file = [], ""
     for span in turn["evidence"]:

@@ -10,14 +10,13 @@ from fitting.data import MANUALS
 from fitting.examples import Example
 from fitting.scorers import Settings, fit_classifier
 from fitting.stages import ALL, FOLDS
-from kg_bart_agent.assistant.decide import confidence, decision_signals
+from kg_bart_agent.assistant.acts import Act
+from kg_bart_agent.assistant.decide import EVEN_ODDS, confidence, decision_signals
 from kg_bart_agent.assistant.quote import Quote, choose_quotes, reply_text
 from kg_bart_agent.assistant.rank import Scorer, log_softmax
 from kg_bart_agent.assistant.stock import UNKNOWN
 
-# The product's two aims, on the manuals. They set the cost of a word and the threshold.
-MEAN_WORDS = 63  # of the quotations for an answerable turn. Refusals then bring the mean reply under 60
-REFUSED = 0.78  # of the unanswerable turns
+MEAN_WORDS = 63  # of the quotations on the manuals, which sets the cost of a word. Refusals bring the mean under 60
 SETTINGS = Settings(members=8, units=8, epochs=25, decay=0.5)
 
 
@@ -45,7 +44,9 @@ def quoted(turns: Sequence[Example], pieces: Sequence[Scorer], word_cost: float)
     outcomes = []
     for turn in turns:
         chances = np.exp(log_softmax(pieces[turn.fold](turn.pieces)))
-        outcomes.append(Outcome(turn, chances, choose_quotes(turn.candidates.windows, chances, turn.around, word_cost)))
+        wants_list = turn.found.query.acts[Act.LIST]
+        quotes = choose_quotes(turn.candidates.windows, chances, turn.around, word_cost, wants_list)
+        outcomes.append(Outcome(turn, chances, quotes))
     return outcomes
 
 
@@ -60,8 +61,8 @@ def fit_word_cost(turns: Sequence[Example], pieces: Sequence[Scorer]) -> float:
     return high
 
 
-def fit_decision(outcomes: Sequence[Outcome]) -> tuple[Scorer, float]:
-    """The network and its threshold. Each outcome gets the verdict of a network that never saw its manual."""
+def fit_decision(outcomes: Sequence[Outcome]) -> Scorer:
+    """Each outcome gets the verdict of a network that never saw its manual."""
     rows = [decision_signals(outcome.turn.pieces, outcome.chances, outcome.quotes) for outcome in outcomes]
     labels = [outcome.is_right for outcome in outcomes]
     scorers = []
@@ -71,14 +72,9 @@ def fit_decision(outcomes: Sequence[Outcome]) -> tuple[Scorer, float]:
     for outcome in outcomes:
         turn = outcome.turn
         outcome.confidence = confidence(scorers[turn.fold], turn.pieces, outcome.chances, outcome.quotes)
-    unanswerable = [
-        o.confidence for o in outcomes if o.turn.source in MANUALS and o.turn.question.kind == "unanswerable"
-    ]
-    _report_calibration([outcome for outcome in outcomes if _teaches(outcome)])
-    threshold = float(np.quantile(unanswerable, REFUSED))
     for outcome in outcomes:
-        outcome.answers = outcome.confidence >= threshold
-    return scorers[ALL], threshold
+        outcome.answers = outcome.confidence >= EVEN_ODDS
+    return scorers[ALL]
 
 
 def _teaches(outcome: Outcome) -> bool:

@@ -26,7 +26,9 @@ _Fitted = TypeVar("_Fitted")
 
 
 def load_examples(folder: Path, scratch: Path, workers: Workers) -> list[Example]:
-    collections = [(collection, True) for collection in data.written(folder)]
+    written = list(data.written(folder))
+    written += data.with_strangers([collection for collection in written if collection.source == "small"], scratch)
+    collections = [(collection, True) for collection in written]
     for name, most in RECORDED.items():
         collections.append((data.recorded(folder, name, "train", scratch, most), True))
         collections.append((data.recorded(folder, name, "valid", scratch), False))
@@ -64,7 +66,7 @@ def cross_fit(turns: Sequence[Example], fit: Callable[[list[Example]], _Fitted])
 
 def act_classifiers(turns: Sequence[Example], folder: Path, models: Models) -> list[ActClassifier]:
     general = general_messages(folder)
-    written = [turn for turn in turns if turn.source not in RECORDED]
+    written = [turn for turn in turns if turn.source not in (*RECORDED, "lines") and turn.question.kind != "elsewhere"]
     return cross_fit(written, lambda some: fit_acts([*general, *of_questions(t.question for t in some)], models))
 
 

@@ -8,6 +8,7 @@ from kg_bart_agent.assistant.acts import Act
 from kg_bart_agent.assistant.stock import STOCK_REPLIES
 from kg_bart_agent.citing import cite
 from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.sentences import sentences
 from kg_bart_agent.documents.store import KnowledgeBase
 from tests import tiny
 
@@ -47,7 +48,7 @@ def test_it_says_when_it_does_not_know(chat, question):
 
 def test_it_never_offers_a_sentence_twice_nor_takes_the_users_words(chat):
     replies = [chat.say("I love my cats")] + [chat.say("tell me more") for _ in range(8)]
-    cited = [passage for reply in replies for passage in reply.citations]
+    cited = [sentence for reply in replies for passage in reply.citations for sentence in sentences(passage.text)]
     assert len(cited) == len(set(cited)) == 7
     assert "my cats" not in replies[0].text
     assert "all I know" in replies[-1].text

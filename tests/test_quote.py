@@ -18,7 +18,7 @@ FILLER = "The hall was painted green last spring by the caretaker and two of his
 
 @pytest.fixture
 def quoting(tmp_path):
-    def quote(markdown, **chances):
+    def quote(markdown, wants_list=0.0, **chances):
         base = KnowledgeBase(tmp_path / "kb.db", create=True)
         indexing.add_document(base, "club.md", markdown.encode())
         with base.reading() as snapshot:
@@ -26,7 +26,7 @@ def quoting(tmp_path):
             around = surroundings(snapshot, windows)
         texts = [piece.text.lower() for window in windows for piece in window.pieces]
         given = [sum(chance for word, chance in chances.items() if word in text) for text in texts]
-        return reply_text(choose_quotes(windows, np.array(given), around, 0.005))
+        return reply_text(choose_quotes(windows, np.array(given), around, 0.005, wants_list))
 
     return quote
 
@@ -116,6 +116,12 @@ def test_a_lead_in_brings_a_list_that_runs_into_the_next_window(quoting):
     items = "".join(f"- {n} {FILLER}\n" for n in range(12))
     reply = quoting(f"# Club\n\nThe club's works were:\n\n{items}", works=1)
     assert reply.count("\n- ") == 12 and "…" not in reply
+
+
+def test_one_item_brings_its_whole_list_only_if_a_list_is_wanted(quoting):
+    markdown = "# Club\n\nThe club's works.\n\n" + f"- {FILLER}\n" * 4 + "- Skating.\n"
+    assert quoting(markdown, skating=1).count("\n- ") == 1
+    assert quoting(markdown, wants_list=0.9, skating=1).count("\n- ") == 5
 
 
 def test_going_on_tells_each_like_sentence_once(tmp_path):

@@ -12,17 +12,18 @@ from kg_bart_agent.words import words
 class Act(IntEnum):
     QUESTION = 0
     FOLLOW_UP = 1  # a question that leans on the chat
-    CASUAL = 2  # a remark on some subject
-    MORE = 3
-    GREETING = 4
-    HOW_ARE_YOU = 5
-    ABOUT_BOT = 6
-    THANKS = 7
-    FAREWELL = 8
-    REMARK = 9
+    LIST = 2  # a question whose answer is several things
+    CASUAL = 3  # a remark on some subject
+    MORE = 4
+    GREETING = 5
+    HOW_ARE_YOU = 6
+    ABOUT_BOT = 7
+    THANKS = 8
+    FAREWELL = 9
+    REMARK = 10
 
 
-ASKING = [Act.QUESTION, Act.FOLLOW_UP]
+ASKING = [Act.QUESTION, Act.FOLLOW_UP, Act.LIST]
 SMALL_TALK = [act for act in Act if act >= Act.GREETING]
 
 

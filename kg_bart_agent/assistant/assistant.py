@@ -11,7 +11,7 @@ import numpy as np
 
 from kg_bart_agent.assistant import rank
 from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act
-from kg_bart_agent.assistant.decide import confidence
+from kg_bart_agent.assistant.decide import EVEN_ODDS, confidence
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.more import go_on
 from kg_bart_agent.assistant.query import Query, read_query
@@ -91,9 +91,10 @@ class Assistant:
         pieces = rank.read(found, kept, self.models)
         scores = rank.log_softmax(fitted.pieces(pieces))
         chances = np.exp(scores)
-        quotes = choose_quotes(kept.windows, chances, surroundings(snapshot, kept.windows), fitted.word_cost)
+        around = surroundings(snapshot, kept.windows)
+        quotes = choose_quotes(kept.windows, chances, around, fitted.word_cost, query.acts[Act.LIST])
         ranking = _ranking(kept.windows, scores)
-        if confidence(fitted.decision, pieces, chances, quotes) >= fitted.threshold:
+        if confidence(fitted.decision, pieces, chances, quotes) >= EVEN_ODDS:
             return self._quoted(turn, quotes, ranking, is_chatting=query.acts.argmax() == Act.CASUAL)
         if query.acts[SMALL_TALK].sum() > 0.5:
             return Answer(turn, Reply(_stock_reply(query)))

@@ -9,6 +9,7 @@ from kg_bart_agent.assistant.quote import Quote
 from kg_bart_agent.assistant.rank import Scorer
 from kg_bart_agent.assistant.signals import Signals
 
+EVEN_ODDS = 0.5  # the bot answers when that is likelier right than not
 _BEST_OF_ALL = (
     "reranker",
     "reranker in context",

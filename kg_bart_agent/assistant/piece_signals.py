@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kg_bart_agent.assistant.acts import Act
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.retrieve import Retrieved
 from kg_bart_agent.assistant.signals import Signals, best_in_group, columns, coverage, weighed, with_gaps
@@ -47,6 +48,8 @@ def piece_signals(found: Retrieved, windows: Sequence[Window], models: Models) -
         signals[f"{name}, lead"] = values[lead] - best
     signals |= columns([_shape(found, own, window, piece) for window in windows for piece in window.pieces])
     signals["follows what was said"] = signals["was just said"][before] * (1 - signals["was just said"])
+    in_list = np.maximum(signals["is list item"], signals["is row"])
+    signals["is of a wanted list"] = np.maximum(in_list, in_list[after]) * query.acts[Act.LIST]
     for opening in _OPENINGS:
         signals[f"asks {opening}"] = np.full(len(texts), f" {opening} " in _joined(query.message), np.float32)
     return signals

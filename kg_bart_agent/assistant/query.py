@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kg_bart_agent.assistant import lexical
-from kg_bart_agent.assistant.acts import SMALL_TALK, Act, ActClassifier
+from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act, ActClassifier
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.stock import STOCK_TEXTS
 from kg_bart_agent.documents.snapshot import Snapshot
@@ -34,7 +34,7 @@ class Query:
     @property
     def standalone(self) -> str:
         """The message, in context only if it is likely to lean on it."""
-        return self.in_context if self.acts[Act.FOLLOW_UP] > self.acts[Act.QUESTION] else self.message
+        return self.in_context if self.acts[Act.FOLLOW_UP] > self.acts[ASKING].sum() / 2 else self.message
 
 
 def read_query(snapshot: Snapshot, history: Sequence[Utterance], models: Models, classify: ActClassifier) -> Query:

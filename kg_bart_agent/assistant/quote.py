@@ -1,12 +1,13 @@
 """From the chance that each piece answers, to the quotations that make a reply."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kg_bart_agent.assistant.whole import Surroundings, joined, limits, whole
+from kg_bart_agent.assistant.whole import Surroundings, joined, limits, list_of, whole
 from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.documents.pieces import Piece, render
 from kg_bart_agent.documents.snapshot import Snapshot
@@ -17,9 +18,9 @@ from kg_bart_agent.words import all_stems
 MOST_QUOTES = 2  # sections that one reply may quote
 _REACH = 3  # windows on each side, into which a list may run
 _CONSIDERED = 8  # pieces
-_READ_WORDS = 130  # a reply grows past this only to keep its first answer whole
+_READ_WORDS = 120  # a reply grows past this only to keep its first answer whole
 # What an addition costs beyond its length, in words. Another row or section may contradict the first, so it costs more.
-_ADDITION, _ALTERNATIVE = 10, 40
+_ADDITION, _ALTERNATIVE = 10, 50
 _PART_OF_LIST = "…"
 
 
@@ -76,42 +77,79 @@ def make_quote(window: Window, positions: set[int], around: Surroundings, chance
     return Quote(window, tuple(around[at] for at in sorted(positions)), chance, left_out)
 
 
+class _Draft:
+    """The quotations chosen so far. A place is a section and a position in it."""
+
+    def __init__(self, windows: Sequence[Window], chances: np.ndarray, around: dict[int, Surroundings]) -> None:
+        self.around = around
+        self.chance_of: dict[tuple[int, int], float] = defaultdict(float)
+        self.window_of: dict[tuple[int, int], Window] = {}
+        places = ((window, piece) for window in windows for piece in window.pieces)
+        for (window, piece), chance in zip(places, chances.tolist(), strict=True):
+            self.chance_of[window.section, piece.position] += chance
+            self.window_of.setdefault((window.section, piece.position), window)
+        self.held: dict[int, set[int]] = {}  # the positions of each quoted section
+        self.windows: dict[int, Window] = {}
+
+    def worth(self, section: int, positions: Iterable[int]) -> float:
+        return sum(self.chance_of.get((section, at), 0.0) for at in positions)
+
+    def length(self, section: int, positions: Iterable[int]) -> int:
+        return sum(size(self.around[section][at]) for at in positions)
+
+    def says(self, text: str) -> bool:
+        return any(self.around[section][at].text == text for section, held in self.held.items() for at in held)
+
+    def addition(self, section: int, positions: set[int]) -> set[int]:
+        held = self.held.get(section, set())
+        return joined(held | positions, self.around[section]) - held
+
+    def add(self, section: int, position: int, positions: set[int]) -> None:
+        self.windows.setdefault(section, self.window_of[section, position])
+        self.held.setdefault(section, set()).update(positions)
+
+    def quotes(self) -> list[Quote]:
+        return [
+            make_quote(self.windows[section], held, self.around[section], self.worth(section, held))
+            for section, held in self.held.items()
+        ]
+
+
 def choose_quotes(
-    windows: Sequence[Window], chances: np.ndarray, around: dict[int, Surroundings], word_cost: float
+    windows: Sequence[Window],
+    chances: np.ndarray,
+    around: dict[int, Surroundings],
+    word_cost: float,
+    wants_list: float = 0.0,
 ) -> list[Quote]:
-    """The likeliest piece, whole, and then any other whose chance is worth its words.
+    """The likeliest piece, whole; and then all of its list, and any other piece, if the chance is worth the words.
 
-    `chances` has one for each piece of each window.
+    `chances` has one for each piece of each window. `wants_list` is the chance that half a list would not do.
     """
-    chance_of: dict[tuple[int, int], float] = {}
-    window_of: dict[tuple[int, int], Window] = {}
-    places = ((window, piece) for window in windows for piece in window.pieces)
-    for (window, piece), chance in zip(places, chances.tolist(), strict=True):
-        key = window.section, piece.position
-        chance_of[key] = chance_of.get(key, 0.0) + chance
-        window_of.setdefault(key, window)
+    draft = _Draft(windows, chances, around)
+    best, *others = sorted(draft.chance_of, key=lambda place: -draft.chance_of[place])[:_CONSIDERED]
+    section, position = best
+    piece = around[section][position]
+    draft.add(section, position, draft.addition(section, whole(piece, around[section])))
+    rest = draft.addition(section, list_of(piece, around[section]))
+    gain = draft.worth(section, rest) + wants_list * draft.worth(section, draft.held[section])
+    if gain >= word_cost * (draft.length(section, rest) + _ADDITION + _ALTERNATIVE * (piece.kind == Kind.ROW)):
+        draft.add(section, position, rest)
+    for section, position in others:
+        _add_if_worthwhile(draft, section, around[section][position], word_cost)
+    return draft.quotes()
 
-    def worth(section: int, positions: set[int]) -> float:
-        return sum(chance_of.get((section, at), 0.0) for at in positions)
 
-    chosen: dict[int, tuple[Window, set[int]]] = {}
-    said: set[str] = set()
-    total = 0
-    for section, position in sorted(chance_of, key=lambda key: -chance_of[key])[:_CONSIDERED]:
-        near = around[section]
-        if near[position].text in said or (section not in chosen and len(chosen) == MOST_QUOTES):
-            continue
-        window, held = chosen.get(section, (window_of[section, position], set()))
-        new = joined(held | whole(near[position], near), near) - held
-        length = sum(size(near[at]) for at in new) + (0 if held else len(window.heading.split()))
-        cost = word_cost * (length + _ADDITION + _ALTERNATIVE * (not held or near[position].kind == Kind.ROW))
-        if not chosen or (worth(section, new) >= cost and total + length <= _READ_WORDS):
-            total += length
-            chosen[section] = window, held | new
-            said.update(near[at].text for at in new)
-    return [
-        make_quote(window, held, around[section], worth(section, held)) for section, (window, held) in chosen.items()
-    ]
+def _add_if_worthwhile(draft: _Draft, section: int, piece: Piece, word_cost: float) -> None:
+    is_new_section = section not in draft.held
+    if draft.says(piece.text) or (is_new_section and len(draft.held) == MOST_QUOTES):
+        return
+    new = draft.addition(section, whole(piece, draft.around[section]))
+    length = draft.length(section, new)
+    total = length + sum(draft.length(own, held) for own, held in draft.held.items())
+    cost = word_cost * (length + _ADDITION + _ALTERNATIVE * (is_new_section or piece.kind == Kind.ROW))
+    if draft.worth(section, new) >= cost and total <= _READ_WORDS:
+        draft.add(section, piece.position, new)
 
 
 def reply_text(quotes: Sequence[Quote]) -> str:

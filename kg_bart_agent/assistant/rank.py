@@ -56,11 +56,10 @@ class Filter:
     pieces: Scorer
     decision: Scorer
     word_cost: float  # the chance of holding the answer that each word added to a quotation must bring
-    threshold: float  # the least confidence at which the bot answers
 
     def to_bytes(self) -> bytes:
         arrays = {"acts": self.acts.weights}
-        about: dict[str, object] = {"cues": self.acts.cues, "word_cost": self.word_cost, "threshold": self.threshold}
+        about: dict[str, object] = {"cues": self.acts.cues, "word_cost": self.word_cost}
         for stage in STAGES:
             scorer = vars(getattr(self, stage)).copy()
             about[stage] = scorer.pop("names")
@@ -77,7 +76,7 @@ def load_filter(path: Path = WEIGHTS) -> Filter:
             arrays = [file.get_tensor(f"{stage}.{name}") for name in ("mean", "scale", "hidden", "output")]
             scorers[stage] = Scorer(about[stage], *arrays)
         acts = ActClassifier(about["cues"], file.get_tensor("acts"))
-    return Filter(acts, word_cost=about["word_cost"], threshold=about["threshold"], **scorers)
+    return Filter(acts, word_cost=about["word_cost"], **scorers)
 
 
 @dataclass(frozen=True)

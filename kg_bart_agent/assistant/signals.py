@@ -62,6 +62,7 @@ def retrieval_signals(found: Retrieved) -> Signals:
         scores[f"{name}, best in document"] = best_in_group(scores[name], documents)
 
     signals = with_gaps(scores) | _continuity_signals(found) | columns(list(map(_shape_signals, windows)))
+    signals["has a wanted list"] = np.maximum(signals["has list"], signals["has table"]) * found.query.acts[Act.LIST]
     for name, ranking in found.rankings.items():
         places = {at: place for place, at in enumerate(ranking)}
         signals[f"rank by {name}"] = np.log([1 + places.get(window.id, 2 * DEPTH) for window in windows])
@@ -86,7 +87,8 @@ def _turn_signals(found: Retrieved) -> dict[str, float]:
         "has reply": bool(query.reply),
         "was refused": query.was_refused,
         "is follow-up": query.acts[Act.FOLLOW_UP] * bool(query.earlier),
-        "is question": query.acts[Act.QUESTION],
+        "is question": query.acts[Act.QUESTION] + query.acts[Act.LIST],
+        "wants a list": query.acts[Act.LIST],
         "is casual": query.acts[Act.CASUAL],
         "is small talk": query.acts[SMALL_TALK].sum(),
         "was corrected": query.was_corrected,

@@ -8,6 +8,7 @@ UNKNOWN = "I don't know. I couldn't find that in my documents."
 STOCK_REPLIES = {
     Act.QUESTION: UNKNOWN,
     Act.FOLLOW_UP: UNKNOWN,
+    Act.LIST: UNKNOWN,
     Act.CASUAL: "I see. I don't know much about that. Is there something I can look up for you?",
     Act.MORE: "That's all I know about it. What else would you like to talk about?",
     Act.GREETING: "Hello! What would you like to know?",

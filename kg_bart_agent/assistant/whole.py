@@ -39,6 +39,18 @@ def whole(piece: Piece, around: Surroundings) -> set[int]:
     return core | _scope(around[min(core)], around)
 
 
+def list_of(piece: Piece, around: Surroundings) -> set[int]:
+    """The list or table that the piece is in or introduces. Of a long one, the first sentence of each item."""
+    following = around.get(piece.position + 1)
+    is_lead_in = piece.kind not in LISTS and following is not None and following.lead == piece.position
+    members = _block(following.block if following and is_lead_in else piece.block, around)
+    if members[0].kind not in LISTS:
+        return set()
+    indent = len(members[0].marker) - len(members[0].marker.lstrip())
+    openings = [member for member in members if member.marker[indent : indent + 1].strip()]
+    return _led(_all_or_none(members, _SHORT_STEPS) or _fitting(openings, LONGEST_LIST), around)
+
+
 def limits(text: str) -> bool:
     """Whether it has a word that negates or restricts."""
     return not _LIMITS.isdisjoint(words(text))
