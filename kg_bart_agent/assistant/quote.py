@@ -19,7 +19,7 @@ MOST_QUOTES = 2  # sections that one reply may quote
 _REACH = 3  # windows on each side, into which a list may run
 _CONSIDERED = 8  # pieces
 _READ_WORDS = 120  # a reply grows past this only to keep its first answer whole
-# What an addition costs beyond its length, in words. Another row or section may contradict the first, so it costs more.
+# What an addition costs beyond its length, in words. Another row, label or section is another case, and may mislead.
 _ADDITION, _ALTERNATIVE = 10, 50
 _PART_OF_LIST = "…"
 
@@ -147,7 +147,8 @@ def _add_if_worthwhile(draft: _Draft, section: int, piece: Piece, word_cost: flo
     new = draft.addition(section, whole(piece, draft.around[section]))
     length = draft.length(section, new)
     total = length + sum(draft.length(own, held) for own, held in draft.held.items())
-    cost = word_cost * (length + _ADDITION + _ALTERNATIVE * (is_new_section or piece.kind == Kind.ROW))
+    is_other_case = any(draft.around[section][at].kind in (Kind.ROW, Kind.LABEL) for at in new)
+    cost = word_cost * (length + _ADDITION + _ALTERNATIVE * (is_new_section or is_other_case))
     if draft.worth(section, new) >= cost and total <= _READ_WORDS:
         draft.add(section, piece.position, new)
 
