@@ -66,7 +66,17 @@ setup(
         "matplotlib>=3.7",
     ],
     extras_require={
-        "test": ["pytest", "hypothesis", "openai", "selenium", "openpyxl", "python-docx", "python-pptx", "reportlab"],
+        "test": [
+            "pytest",
+            "pytest-xdist",
+            "hypothesis",
+            "openai",
+            "selenium",
+            "openpyxl",
+            "python-docx",
+            "python-pptx",
+            "reportlab",
+        ],
         "ocr": ["rapidocr>=3.10,<4", "onnxruntime"],
         "lint": ["ruff", "mypy", "types-cachetools"],
         "benchmark": ["ctranslate2", "psutil"],

@@ -50,6 +50,7 @@ def test_it_never_offers_a_sentence_twice_nor_takes_the_users_words(chat):
     replies = [chat.say("I love my cats")] + [chat.say("tell me more") for _ in range(8)]
     cited = [sentence for reply in replies for passage in reply.citations for sentence in sentences(passage.text)]
     assert len(cited) == len(set(cited)) == 7
+    assert len(list(sentences(replies[0].citations[0].text))) == 1
     assert "my cats" not in replies[0].text
     assert "all I know" in replies[-1].text
 

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from itertools import accumulate, chain, repeat
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -204,10 +204,10 @@ def test_a_shortlist_ranks_the_unread_below_the_read(lively_bart):
 
 
 @torch.inference_mode()
-def test_leaving_faint_passages_unread_changes_no_loss(lively_bart):
+def test_leaving_faint_passages_unread_changes_no_loss(lively_bart, monkeypatch):
     network, turn = tiny.network(lively_bart, **FAST), tiny.examples(1)[0].turn
-    scores = chain([90.0, 89.0, 65.0], repeat(40.0))
-    turn = replace(turn, pool=tuple(map(Passage.scored, turn.pool, scores)))
+    flow = torch.tensor([[90.0, 89.0, 65.0, *[40.0] * len(turn.pool)]])
+    monkeypatch.setattr(network.flow, "scores", lambda features: flow)
     quick, plain = (Pipeline(Engine(network, "fp32", shortlist)).plan([turn]) for shortlist in (16, 0))
     assert_close(*(network.likelihood(plan.memory, ["the cat eats rice"]).losses for plan in (quick, plain)), **CLOSE)
     assert set(quick.engine.states.places) == set(turn.pool[:2])
@@ -311,7 +311,7 @@ def test_the_reader_equals_hugging_faces():
     _, reading = Reader("fp32")([("other", "Cats sleep."), (question, text)])
     for ours, (logits,) in ((reading.starts, expected.start_logits), (reading.ends, expected.end_logits)):
         assert ours.tolist() == pytest.approx((logits - logits[0])[-len(ours) - 1 : -1].tolist(), abs=1e-3)
-    assert text[reading.offsets[reading.ends.argmax()] :].startswith("Austen")
+    assert text[reading.offsets[reading.ends.argmax()] :].startswith("en wrote")  # the last token of "Austen"
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """One turn over a knowledge base: retrieve, rank, quote, decide."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,7 +96,10 @@ class Assistant:
         quotes = choose_quotes(kept.windows, chances, around, fitted.word_cost, query.acts[Act.LIST])
         ranking = _ranking(kept.windows, scores)
         if confidence(fitted.decision, pieces, chances, quotes) >= EVEN_ODDS:
-            return self._quoted(turn, quotes, ranking, is_chatting=query.acts.argmax() == Act.CASUAL)
+            is_chatting = query.acts.argmax() == Act.CASUAL
+            if is_chatting:  # any fitting fact will do for a remark, so one is enough
+                quotes = choose_quotes(kept.windows, chances, around, math.inf)
+            return self._quoted(turn, quotes, ranking, is_chatting=is_chatting)
         if query.acts[SMALL_TALK].sum() > 0.5:
             return Answer(turn, Reply(_stock_reply(query)))
         return Answer(turn, Reply(_stock_reply(query), _nearest_sections(kept)[: self.top_k]), ranking)

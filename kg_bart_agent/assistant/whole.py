@@ -1,5 +1,6 @@
 """What must be quoted together with a piece, so that the quotation is whole and means what the document means."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from kg_bart_agent.documents.blocks import Kind
@@ -150,7 +151,7 @@ def _siblings(piece: Piece, around: Surroundings) -> set[int]:
 def _limits(last: Piece, around: Surroundings, *, is_quoted: bool = True) -> set[int]:
     """The sentences after `last`, for as long as they make an exception or give a warning."""
     added = _continuation(last, around, _SHORT_LIST) if is_quoted else set()
-    while len(added) < 3 and (following := around.get(last.position + 1)) and _takes_back(following, last):
+    while len(added) < 3 and (following := around.get(last.position + 1)) and _takes_back(following, last, around):
         added |= _sentence(following, around)
         added |= _continuation(around[max(added)], around, _SHORT_LIST)
         last = around[max(added)]
@@ -166,7 +167,7 @@ def _scope(first: Piece, around: Surroundings) -> set[int]:
     return {before.position} if is_opening and _DEMONSTRATIVES.intersection(words(before.text)[:1]) else set()
 
 
-def _takes_back(following: Piece, piece: Piece) -> bool:
+def _takes_back(following: Piece, piece: Piece, around: Surroundings) -> bool:
     if following.marker or following.kind in (Kind.CODE, Kind.ROW):
         return False
     spoken = words(following.text)
@@ -176,7 +177,15 @@ def _takes_back(following: Piece, piece: Piece) -> bool:
     if not limits(following.text) or following.kind == Kind.LABEL:
         return False
     refers_back = (_DEMONSTRATIVES | _PRONOUNS).intersection(spoken[:4])
-    return bool(refers_back or (following.block == piece.block and terms(following.text) & terms(piece.text)))
+    shared = terms(following.text) & terms(piece.text) - _subject(piece.block, around)
+    return bool(refers_back or (following.block == piece.block and shared))
+
+
+def _subject(block: int, around: Surroundings) -> set[str]:
+    """The words that nearly every sentence of a long paragraph has, which tie no two of them together."""
+    members = _block(block, around)
+    counts = Counter(term for member in members for term in terms(member.text))
+    return {term for term, count in counts.items() if count >= max(4, 0.75 * len(members))}
 
 
 def _antecedent(first: Piece, around: Surroundings) -> set[int]:
