@@ -183,3 +183,8 @@ FRAGMENTS = [
 def test_any_markup_is_read_and_keeps_the_prose_before_it(source):
     for read in (read_markdown, read_html, read_rst):
         assert "Kept" in shown(read, f"Kept.\n\n{source}")
+
+
+def test_a_long_bold_question_is_no_parent_of_the_next():
+    page = "<p><b>The pump stopped working. Can you mend it?</b><p>No.<p><b>Is it loud?</b><p>Yes."
+    assert [section.above for section in read_html(page, "faq", [])] == ["", ""]

@@ -31,7 +31,7 @@ def from_line(bold: str, rest: str) -> list[Part]:
     apart = not after or rest.lstrip(" ").startswith("\n") or bold.rstrip(" ").endswith("\n")
     is_title = apart and 0 < len(title) <= _LONGEST_BOLD and title[-1] not in ".,;:!"
     if starts_anew and (is_title or _is_question(title)):
-        return [Heading(BOLD_LEVEL + _is_question(title), title), *([paragraph(after)] if after else [])]
+        return [Heading(BOLD_LEVEL + title.endswith("?"), title), *([paragraph(after)] if after else [])]
     return _split_questions((bold + rest).strip())
 
 
