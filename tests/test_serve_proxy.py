@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from kg_bart_agent import cli
+from tests import browsing
 from tests.serving import MOON, call, send, serving, wait_until
 
 CHAT = "/v1/chat/completions"
@@ -56,23 +57,20 @@ def nginx(folder, location):
 
 
 @NEEDS_NGINX
-@pytest.mark.skipif(not shutil.which("chromium"), reason="the proxy is untested in a browser: no chromium on PATH")
 def test_behind_nginxs_defaults_our_page_may_post_and_another_site_may_not(server, tmp_path):
-    from playwright.sync_api import sync_playwright
+    location = f"location / {{ proxy_pass {server.url}; access_log posts.log; }}"
+    post = "fetch(arguments[0], {method: 'POST', mode: 'no-cors', body: arguments[1]}).finally(arguments[2])"
 
-    location = f"location / {{ proxy_pass {server.url}; }}"
-    with nginx(tmp_path, location) as port, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, target = browser.new_page(ignore_https_errors=True), f"https://127.0.0.1:{port}{CHAT}"
-        post = "([url, body]) => { fetch(url, {method: 'POST', mode: 'no-cors', body}) }"
-        statuses = []
+    def statuses():  # another site's page cannot read the status, so nginx tells it
+        return re.findall(r'"POST [^"]*" (\d+)', (tmp_path / "posts.log").read_text())
+
+    with nginx(tmp_path, location) as port, browsing.chromium() as driver:
+        driver.execute_cdp_cmd("Security.setIgnoreCertificateErrors", {"ignore": True})
         for site in (f"https://127.0.0.1:{port}/", f"{server.url}/health"):
-            page.goto(site)
-            with page.expect_response(target) as answer:
-                page.evaluate(post, [target, QUESTION])
-            statuses.append(answer.value.status)
-        browser.close()
-    assert statuses == [200, 403]
+            driver.get(site)
+            driver.execute_async_script(post, f"https://127.0.0.1:{port}{CHAT}", QUESTION)
+        wait_until(lambda: len(statuses()) == 2)
+    assert statuses() == ["200", "403"]
 
 
 @NEEDS_NGINX
