@@ -19,7 +19,7 @@ from parlai.utils.distributed import all_gather_list
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.pools import training_pool
-from kg_bart_agent.assistant.write import write
+from kg_bart_agent.assistant.write import Writer
 from kg_bart_agent.citing import best_match
 from kg_bart_agent.errors import KgBartError, report_briefly
 from kg_bart_agent.model.checkpoint import Checkpoint
@@ -31,7 +31,7 @@ from kg_bart_agent.plugin.optimizer import Optimization
 from kg_bart_agent.plugin.run import Run, task_name
 from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.engine import Engine
-from kg_bart_agent.values import NO_PASSAGE, Example, Reply, Turn, as_dicts, check_length
+from kg_bart_agent.values import NO_PASSAGE, Example, Replies, Reply, Style, Turn, as_dicts, check_length
 
 
 class KgBartAgent(TorchGeneratorAgent):
@@ -164,7 +164,9 @@ class KgBartAgent(TorchGeneratorAgent):
             return obs
         self._set_label_vec(obs, False, True, self.label_truncate)
         reply = obs.get("labels_choice", obs.get("eval_labels_choice"))
-        turn = Turn(history.utterances(), messages.parse_knowledge(obs.get("knowledge") or ""), history.topic)
+        pool = messages.parse_knowledge(obs.get("knowledge") or "")
+        style = messages.reply_style(obs, Style.VOICE if self._retrieves(obs) else Style.WIZARD)
+        turn = Turn(history.utterances(), pool, history.topic, style)
         if self._retrieves(obs) and "labels" in obs:
             turn = replace(turn, pool=training_pool(self.core.assistant.base, turn))
         elif self._retrieves(obs):
@@ -173,7 +175,7 @@ class KgBartAgent(TorchGeneratorAgent):
         gold = messages.gold_passages(obs, turn.pool)
         if "labels" in obs and not gold:
             gold = (best_match(reply, turn.pool),)
-        obs.force_set("example", Example(turn, reply, gold))
+        obs.force_set("example", Example(turn, reply, gold, bool(obs.get("distil"))))
         context = self.core.network.context(turn)
         obs.force_set("text_vec", torch.tensor(context.ids))
         obs.force_set("context_original_length", len(context.ids) + context.dropped)
@@ -273,7 +275,9 @@ class KgBartAgent(TorchGeneratorAgent):
                 replies = [Reply("", passages) for passages in plan.passages]
             else:
                 replies = pipeline.reply(plan)
-        for row, reply in zip(answers, write(list(answers.values()), lambda: pipeline), strict=True):
+        mode = Replies.QUOTED if self.skip_generation else Replies(self.opt["replies"])
+        write = Writer(mode, self.core.assistant.models, lambda: pipeline)
+        for row, reply in zip(answers, write(list(answers.values())), strict=True):
             replies[row] = reply
         output.passages = [as_dicts(reply.passages) for reply in replies]
         if not self.skip_generation:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.assistant.write import write
+from kg_bart_agent.assistant.write import Writer
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
 from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime.engine import Engine
 from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
-from kg_bart_agent.values import SHIPPED_NAME, Reply, Turn, Utterance
+from kg_bart_agent.values import SHIPPED_NAME, Replies, Reply, Turn, Utterance
 
 
 class Chat:
@@ -27,10 +27,14 @@ class Chat:
         *,
         top_k: int = 5,
         precision: str = "auto",
+        replies: str = "auto",
     ) -> None:
         if top_k < 0:
             raise KgBartError(f"top_k must be 0 or more, not {top_k}.")
+        if replies not in list(Replies):
+            raise KgBartError(f"replies must be one of {', '.join(Replies)}, not {replies!r}.")
         self.assistant = Assistant(knowledge_base, Models(precision), top_k)
+        self.writer = Writer(Replies(replies), self.assistant.models, lambda: self.pipeline)
         self.saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
         self.decoding = Decoding(copy_bonus=COPY_BONUS[self.saved.options["recipe"]])
         self.precision = precision
@@ -40,7 +44,7 @@ class Chat:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """BART's, without waiting for its weights."""
-        return Vocabulary(self.saved.tokenizer, self.saved.shape, self.saved.architecture.start_token)
+        return self.saved.vocabulary()
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -63,4 +67,4 @@ class Chat:
     def replies(self, histories: Sequence[Sequence[Utterance]]) -> list[Reply]:
         """The next line of each of these conversations. Nothing is remembered."""
         answers = [self.assistant.answer(Turn(tuple(history))) for history in histories]
-        return write(answers, lambda: self.pipeline)
+        return self.writer(answers)

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,7 +17,7 @@ from kg_bart_agent.documents.readers import EXTENSIONS
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.serve.folder import Folder, default_base
-from kg_bart_agent.values import SEEN, SHIPPED_NAME, UNSEEN, Turn, Utterance
+from kg_bart_agent.values import REPLIES_HELP, SEEN, SHIPPED_NAME, UNSEEN, Replies, Turn, Utterance
 
 
 def _index(args: argparse.Namespace) -> int:
@@ -136,7 +137,7 @@ def _chat(args: argparse.Namespace) -> int:
     from kg_bart_agent.chat import Chat
     from kg_bart_agent.terminal import converse
 
-    converse(Chat(path, args.model_file))
+    converse(Chat(path, args.model_file, replies=args.replies))
     return 0
 
 
@@ -147,7 +148,9 @@ def _serve(args: argparse.Namespace) -> int:
     access = Access(os.environ.get("KG_BART_API_KEY") or None, args.allow_host, args.allow_origin)
     with listen(args.host, args.port, access) as listener:
         path, folder = _open(args, create=True)
-        serve(listener, path, args.model_file, access, folder)
+        from kg_bart_agent.chat import Chat
+
+        serve(listener, partial(Chat, path, args.model_file, replies=args.replies), access, folder)
     return 0
 
 
@@ -205,6 +208,7 @@ def _parser() -> argparse.ArgumentParser:
     for add in (chat.add_argument, serve.add_argument):
         add("folder", nargs="?", metavar="FOLDER", help="to index first; with no folder and no base, the sample")
         add("--knowledge-base", type=Path, metavar="FILE", help="default: the folder's own, in your data directory")
+        add("--replies", choices=[mode.value for mode in Replies], default="auto", help=REPLIES_HELP)
     add = serve.add_argument
     add("--host", default="127.0.0.1", help="any but loopback needs KG_BART_API_KEY")
     add("--port", type=int, default=8000)

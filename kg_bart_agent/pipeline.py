@@ -49,6 +49,11 @@ class Pipeline:
             chosen[row] = [passage.scored(0.0) for passage in passages[:1]] or chosen[row]
         return Plan(self.engine, selections, [tuple(row[: self.top_k]) for row in chosen])
 
+    def given(self, turns: Sequence[Turn], memories: Sequence[Sequence[Passage]]) -> Plan:
+        """With each turn's memory chosen elsewhere, so nothing is selected."""
+        passages = [tuple(passage.scored(0.0) for passage in memory) for memory in memories]
+        return Plan(self.engine, self.engine.unranked(turns), passages)
+
     def reply(self, plan: Plan) -> list[Reply]:
         turns = [selection.turn for selection in plan.selections]
         found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding, self.habits)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -34,6 +35,28 @@ SEEN, UNSEEN = "wizard_of_wikipedia:Default:random_split", "wizard_of_wikipedia:
 NO_PASSAGE = Passage("no_passages_used", "no_passages_used")
 
 
+class Style(StrEnum):
+    """The sources of training replies. Each has a control token, and stored models hold them in this order."""
+
+    WIZARD = "wizard"  # Wizard of Wikipedia's crowd workers
+    VOICE = "voice"  # chat over documents: a reaction, one fact, and sometimes a question back
+    QUOTE = "quote"  # the passage itself
+    INTERNET = "internet"  # Wizard of the Internet's crowd workers
+    HELP_DESK = "help_desk"  # doc2dial's agents
+    FAQ = "faq"  # DSTC9's agents
+
+
+class Replies(StrEnum):
+    """Whose words a reply over a knowledge base is in."""
+
+    AUTO = "auto"  # BART's where that is safe and they pass the support check; otherwise the documents'
+    QUOTED = "quoted"
+    WRITTEN = "written"  # BART's, unchecked
+
+
+REPLIES_HELP = "over documents: BART's words where they are supported (auto), only quotations, or BART's unchecked"
+
+
 class Utterance(NamedTuple):
     """One line of a chat. The wizard is the bot and the apprentice is the user."""
 
@@ -48,6 +71,7 @@ class Turn:
     history: tuple[Utterance, ...] = ()
     pool: tuple[Passage, ...] = ()
     topic: str = ""
+    style: Style = Style.WIZARD  # of the reply that is wanted
 
     @cached_property
     def candidates(self) -> list[Passage]:
@@ -71,6 +95,7 @@ class Example:
     turn: Turn
     reply: str | None = None
     gold: tuple[Passage, ...] = ()
+    distil: bool = False  # the selector also learns the reranker's scores of this turn's candidates
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from kg_bart_agent.tasks.episodes import (
     split_of,
     turn_fields,
 )
-from kg_bart_agent.values import Passage
+from kg_bart_agent.values import Passage, Style
 
 
 def _text(place: str, fields: dict[str, Any], name: str) -> str:
@@ -57,7 +57,8 @@ def parse_dialogue(place: str, dialogue: dict[str, Any]) -> Episode:
         given = turn.get("passages", dialogue.get("passages"))
         pool = None if given is None else _passages(at, given, [])
         gold = [] if turn.get("gold") is None else _passages(at, turn["gold"], pool or [])
-        episode.append({**turn_fields(_text(at, turn, "user"), reply, pool, gold), "chosen_topic": topic})
+        fields = turn_fields(_text(at, turn, "user"), reply, pool, gold)
+        episode.append(fields | {"chosen_topic": topic, "reply_style": Style.VOICE})
     return episode
 
 

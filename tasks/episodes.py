@@ -1,5 +1,6 @@
 """What our teachers share: reading a file, splitting it, and serving prepared episodes."""
 
+import gzip
 import random
 import zlib
 from abc import abstractmethod
@@ -24,10 +25,11 @@ Episode = list[dict[str, Any]]
 def read_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each JSON object of a file, after the place to name in an error."""
     try:
-        for place, record in json_lines(decode(path.expanduser().read_bytes())):
+        data = path.expanduser().read_bytes()
+        for place, record in json_lines(decode(gzip.decompress(data) if path.suffix == ".gz" else data)):
             yield f"{path}, {place}", named_fields(place, record)
-    except (OSError, KgBartError) as error:
-        raise KgBartError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    except (OSError, EOFError, KgBartError) as error:
+        raise KgBartError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
 
 def split_of(keys: Sequence[str]) -> list[str]:

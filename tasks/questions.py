@@ -20,7 +20,7 @@ from kg_bart_agent.tasks.episodes import (
     split_of,
     turn_fields,
 )
-from kg_bart_agent.values import Passage, Turn, Utterance
+from kg_bart_agent.values import Passage, Style, Turn, Utterance
 from kg_bart_agent.words import share, terms, words
 
 
@@ -84,4 +84,4 @@ def _episode(base: KnowledgeBase, question: Question, *, casual: bool) -> Episod
     text = " ".join(words(question.text)) if casual else question.text
     pool = training_pool(base, Turn((Utterance(text),)))
     gold = sorted(filter(question.is_answered_by, pool), key=lambda p: -share(terms(question.around), terms(p.text)))
-    return [turn_fields(text, gold[0].text, pool, gold[:1])] if gold else []
+    return [turn_fields(text, gold[0].text, pool, gold[:1]) | {"reply_style": Style.QUOTE}] if gold else []

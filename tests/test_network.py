@@ -22,7 +22,7 @@ from transformers import (
 from kg_bart_agent import KgBartError
 from kg_bart_agent.model import pretrained
 from kg_bart_agent.model.bert import EMBEDDER, READER, RERANKER, Embedder, Reader, Reranker
-from kg_bart_agent.model.network import KgBart
+from kg_bart_agent.model.selection import draw_candidates, paper_loss
 from kg_bart_agent.model.training import Objective, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime import engine as engines
@@ -68,7 +68,7 @@ def test_loss_and_gradients_equal_the_plain_ones(wide_bart, device, recompute):
     network.bart.checkpoint_activations = recompute
     plain, objective = Plain(wide_bart, network), Objective(network, 4, 5).train()
     objective.random = random.Random(0)
-    drawn = [objective.draw(with_gold(e), [0.0] * 20) for e in examples]
+    drawn = [draw_candidates(with_gold(e), (), 4, objective.random) for e in examples]
     objective.random = random.Random(0)
     ours, theirs = objective(examples).total, plain(examples, drawn)
     ours.backward()
@@ -262,16 +262,16 @@ def test_teacher_forcing_takes_the_gold_then_its_article():
     assert forced_memory(Example(Turn(pool=pool), "", (NO_PASSAGE,)), 5) == [NO_PASSAGE]
 
 
-def test_a_draw_holds_the_gold_and_no_more_than_asked(bart):
+def test_a_draw_holds_the_gold_and_no_more_than_asked():
     pool = tuple(Passage("a", str(n)) for n in range(90))
-    drawn = Objective(tiny.network(bart), 40, 5).draw(Example(Turn(pool=pool), "", (pool[70],)), [0.0] * 91)
+    drawn = draw_candidates(Example(Turn(pool=pool), "", (pool[70],)), (), 40, random.Random(0))
     assert len(set(drawn)) == len(drawn) == 40
     assert {pool[70], NO_PASSAGE} <= set(drawn)
 
 
 def test_any_of_several_gold_passages_is_right():
     scores = torch.tensor([[0.5, 0.3, 0.2]]).log()
-    assert_close(KgBart.selection_loss(scores, torch.tensor([[True, False, True]])), -torch.tensor([0.7]).log())
+    assert_close(paper_loss(scores, torch.tensor([[True, False, True]])), -torch.tensor([0.7]).log())
 
 
 @pytest.fixture(scope="module")

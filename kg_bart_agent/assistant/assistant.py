@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,6 @@ from kg_bart_agent.assistant.quote import Quote, choose_quotes, reply_text, surr
 from kg_bart_agent.assistant.retrieve import retrieve
 from kg_bart_agent.assistant.stock import STOCK_REPLIES, as_stock, introduction
 from kg_bart_agent.assistant.vectors import Vectors
-from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.documents.indexing import add_sample
 from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.documents.store import KnowledgeBase
@@ -28,12 +28,23 @@ from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.values import Passage, Reply, Turn, Utterance
 
 
+class Occasion(Enum):
+    """What a reply is for, which decides how freely it may be worded."""
+
+    FIXED = auto()  # a refusal, or the bot's account of itself
+    SMALL_TALK = auto()
+    NOTHING_TO_ADD = auto()  # a remark on a subject that the base lacks
+    REMARK = auto()  # a remark on one that it has, or "tell me more"
+    QUESTION = auto()
+
+
 @dataclass(frozen=True)
 class Answer:
     turn: Turn
     reply: Reply  # quotations, or a stock line
     ranking: Sequence[Passage] = ()  # every piece that was read, best first
-    may_be_reworded: bool = False  # the user is chatting, and the quotation is one sentence that stands alone
+    occasion: Occasion = Occasion.FIXED
+    quotes: Sequence[Quote] = ()
 
 
 class Assistant:
@@ -79,14 +90,14 @@ class Assistant:
         fitted = self.filter
         found = retrieve(snapshot, self.vectors, self.models, query)
         if not found.windows:
-            return Answer(turn, Reply(_stock_reply(query)))
+            return _uncited(turn, query)
         every = rank.candidates(found)
         if query.reply and query.acts[Act.MORE] > 0.5:
             last = every.windows[int(every.signals["echoes reply"].argmax())]
             quote = go_on(snapshot, last, query.told)
             if quote is None:
                 return Answer(turn, Reply(STOCK_REPLIES[Act.MORE]))
-            return self._quoted(turn, [quote], [quote.citation], is_chatting=True)
+            return self._quoted(turn, [quote], [quote.citation], Occasion.REMARK)
 
         kept = rank.reranked(found, every, fitted.shortlist, self.models).best(fitted.windows, rank.READ, "window")
         pieces = rank.read(found, kept, self.models)
@@ -96,24 +107,28 @@ class Assistant:
         quotes = choose_quotes(kept.windows, chances, around, fitted.word_cost, query.acts[Act.LIST])
         ranking = _ranking(kept.windows, scores)
         if confidence(fitted.decision, pieces, chances, quotes) >= EVEN_ODDS:
-            is_chatting = query.acts.argmax() == Act.CASUAL
-            if is_chatting:  # any fitting fact will do for a remark, so one is enough
-                quotes = choose_quotes(kept.windows, chances, around, math.inf)
-            return self._quoted(turn, quotes, ranking, is_chatting=is_chatting)
+            if query.acts.argmax() != Act.CASUAL:
+                return self._quoted(turn, quotes, ranking, Occasion.QUESTION)
+            one_fact = choose_quotes(kept.windows, chances, around, math.inf)  # any fitting one will do for a remark
+            return self._quoted(turn, one_fact, ranking, Occasion.REMARK)
         if query.acts[SMALL_TALK].sum() > 0.5:
-            return Answer(turn, Reply(_stock_reply(query)))
-        return Answer(turn, Reply(_stock_reply(query), _nearest_sections(kept)[: self.top_k]), ranking)
+            return _uncited(turn, query)
+        return _uncited(turn, query, _nearest_sections(kept)[: self.top_k], ranking)
 
-    def _quoted(self, turn: Turn, quotes: Sequence[Quote], ranking: Sequence[Passage], *, is_chatting: bool) -> Answer:
+    def _quoted(self, turn: Turn, quotes: Sequence[Quote], ranking: Sequence[Passage], occasion: Occasion) -> Answer:
         reply = Reply(reply_text(quotes), tuple(ranking[: self.top_k]), tuple(quote.citation for quote in quotes))
-        first, *others = (piece for quote in quotes for piece in quote.pieces)
-        stands_alone = not others and first.kind == Kind.PARAGRAPH and not quotes[0].headings
-        return Answer(turn, reply, ranking, is_chatting and stands_alone)
+        return Answer(turn, reply, ranking, occasion, quotes)
 
 
-def _stock_reply(query: Query) -> str:
+def _uncited(turn: Turn, query: Query, nearest: tuple[Passage, ...] = (), ranking: Sequence[Passage] = ()) -> Answer:
     act = Act.QUESTION if query.acts[ASKING].sum() > 1 / 3 else Act(int(query.acts.argmax()))
-    return STOCK_REPLIES[Act.GREETING if act == Act.MORE else act]  # nothing has been told yet
+    occasion = Occasion.FIXED
+    if act == Act.CASUAL:
+        occasion = Occasion.NOTHING_TO_ADD
+    elif act in SMALL_TALK and act != Act.ABOUT_BOT:
+        occasion = Occasion.SMALL_TALK
+    text = STOCK_REPLIES[Act.GREETING if act == Act.MORE else act]  # nothing has been told yet
+    return Answer(turn, Reply(text, nearest), ranking, occasion)
 
 
 def _ranking(windows: Sequence[Window], scores: np.ndarray) -> list[Passage]:

@@ -1,4 +1,4 @@
-"""The four small public models whose scores the filter weighs. Each is loaded when it is first needed."""
+"""The small public models of a chat: the filter's four, and the support check's. Each is loaded when first needed."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from kg_bart_agent.model.bert import EMBEDDER, RETRIEVER, Embedder, Reader, Reading, Reranker, shared_embedder
+from kg_bart_agent.model.entailment import Entailment
 from kg_bart_agent.runtime.precision import NARROW, resolve
 
 
@@ -31,8 +32,12 @@ class Models:
     def _reader(self) -> Reader:
         return Reader(self.precision, self.device)
 
+    @cached_property
+    def entailment(self) -> Entailment:
+        return Entailment(self.precision, self.device)
+
     def load(self) -> None:
-        """All of them now. A first download takes too long to make while holding the base's lock."""
+        """The filter's, now. A first download takes too long to make while holding the base's lock."""
         _ = self._embedder, self._retriever, self._reranker, self._reader
 
     def embed_windows(self, texts: Sequence[str]) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from kg_bart_agent.assistant import lexical
 from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act, ActClassifier
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.assistant.stock import STOCK_TEXTS
+from kg_bart_agent.assistant.stock import is_stock
 from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.values import LONGEST_MESSAGE, Utterance, check_length
 
@@ -49,7 +49,9 @@ def read_query(snapshot: Snapshot, history: Sequence[Utterance], models: Models,
     asked = [n for n in range(len(places) - 1) if acts[n, [*SMALL_TALK, Act.MORE]].sum() < 0.5]
     opened = [n for n in asked if acts[n, Act.FOLLOW_UP] < 0.5]
     earlier = sorted({*opened[-1:], *asked[-1:]})
-    answered = [at for at, line in enumerate(history) if line.wizard and line.text not in STOCK_TEXTS]
+    pleasantries = {at + 1 for n, at in enumerate(places) if acts[n, SMALL_TALK].sum() > 0.5}
+    replies = [at for at, line in enumerate(history) if line.wizard and at not in pleasantries]
+    answered = [at for at in replies if not is_stock(history[at].text)]
     told = [history[at].text for at in answered]
     return Query(
         message=messages[-1],

@@ -37,8 +37,11 @@ class Quote:
 
     @property
     def headings(self) -> list[str]:
-        """Those that say something that the quotation does not. Any of them may reverse or limit it."""
-        said = set(all_stems(self.body))
+        return self._unsaid_headings(self.body)
+
+    def _unsaid_headings(self, text: str) -> list[str]:
+        """Those that say something that the text does not. Any of them may reverse or limit it."""
+        said = set(all_stems(text))
         kept: list[str] = []
         for heading in reversed([*filter(None, self.window.above.split(" > ")), self.window.title]):
             own = set(all_stems(heading))
@@ -49,7 +52,11 @@ class Quote:
 
     @property
     def text(self) -> str:
-        headings, body = " > ".join(self.headings), self.body
+        return self.headed(self.body, self.body)
+
+    def headed(self, body: str, said: str) -> str:
+        """The body, after any headings that add to what is `said`."""
+        headings = " > ".join(self._unsaid_headings(said))
         if not headings:
             return body
         is_prose = "\n" not in body and not self.pieces[0].marker

@@ -18,9 +18,24 @@ STOCK_REPLIES = {
     Act.FAREWELL: "Goodbye! It was nice talking to you.",
     Act.REMARK: "All right! Is there anything else you would like to know?",
 }
-STOCK_TEXTS = frozenset(STOCK_REPLIES.values())
+# BART was trained to say one of these when it has nothing to add. API clients send only text, and a later turn
+# tells by them that the reply rested on no document.
+NOTHING_TO_ADD = (
+    "I don't know much about that.",
+    "That's not something my documents cover.",
+    "I have nothing on that in my documents.",
+    "I can't add much on that one.",
+)
 _SUBJECTS = 6  # that the bot names
 _LONGEST_SUBJECT = 80  # characters
+
+
+def admits_ignorance(reply: str) -> bool:
+    return any(sentence in reply for sentence in NOTHING_TO_ADD)
+
+
+def is_stock(reply: str) -> bool:
+    return reply in STOCK_REPLIES.values() or admits_ignorance(reply)
 
 
 def introduction(snapshot: Snapshot) -> str:

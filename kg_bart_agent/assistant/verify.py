@@ -1,67 +1,80 @@
-"""The support check: does what BART wrote rest on its passage?
+"""The support check: does a written reply say only what its evidence does?
 
-The check is strict and literal. A sentence passes only if all of its words stand in the
-passage, in that order and unbroken, with none of the passage's negations or conditions left out.
-Paraphrases fail, and cost only fluency: the passage is then quoted.
+Names, figures and code are compared exactly. Meaning is judged by the entailment model, a sentence at a time.
 """
 
 import re
+from collections.abc import Sequence
+from enum import Enum, auto
 
-import sentencex
-
+from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.documents.sentences import sentences
 from kg_bart_agent.values import Passage
-from kg_bart_agent.words import terms, word_set, words
+from kg_bart_agent.words import all_stems, stem, words
 
-# Words that change what a sentence claims. A reply may neither add nor drop one.
-_GUARDS = word_set("""
-    no not t cannot never nor neither none nothing without except unless if only until may might
-    could should must myth false falsely wrongly formerly claim claimed claims alleged allegedly
-    when while once provided but
-""")
-_LEAD_IN = re.compile(
-    r"^\W*((yes|yeah|oh|ah|well|wow|sure|and|but|so|me too|i agree|did you know( that)?"
-    r"|i( do|'ve| have)? (know|heard|read|think|believe)( that)?|i'm not sure)\b[\s,!]*)+",
-    re.I,
-)
-_PLEASANTRY = re.compile(
-    r"\W*((oh|wow|well)\W+)?(that'?s|that is|that sounds|how)? ?(so |very |really )?"
-    r"(great|cool|nice|awesome|interesting|good)( to hear)?\W*",
-    re.I,
-)
-_ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
+_FIGURE = re.compile(r"(?:(?<!\w)[-−])?[$€£]?\d(?:[\d,.:/]*\d)?%?")
+_CODE = re.compile(r"`([^`]+)`")
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_YES_OR_NO = re.compile(r"\W*(yes|no|yeah|nope|yep)\s*([,.!]|$)", re.IGNORECASE)
 
 
-def _run(text: str) -> str:
-    """The words in order, without an opening article."""
-    return re.sub(r"^ (the|an?) ", " ", f" {' '.join(words(text))} ")
+class Role(Enum):
+    FACT = auto()
+    NO_CLAIM = auto()  # a reaction, or a question back
+    UNSUPPORTED = auto()
 
 
-def supports(passage: Passage, sentence: str) -> bool:
-    if len(terms(sentence)) < 2 or not _GUARDS.intersection(words(passage.text)) <= set(words(sentence)):
+def premise(evidence: Passage | None) -> str:
+    return f"{evidence.title}: {evidence.text}" if evidence else "Nothing is known."
+
+
+def is_binding(evidence: Passage, models: Models) -> bool:
+    """Whether it holds a condition or a prohibition, which only its own words are trusted with."""
+    (verdict,) = models.entailment([(premise(evidence), "")])
+    return verdict.binding > 0.5
+
+
+def check(reply: str, evidence: Passage | None, message: str, models: Models) -> list[tuple[str, Role]]:
+    """Each sentence of the reply, with its role. One that claims nothing may repeat names from the user's message."""
+    known, said = premise(evidence), list(sentences(reply))
+    verdicts = models.entailment([(known, sentence) for sentence in said])
+    checked = []
+    for sentence, verdict in zip(said, verdicts, strict=True):
+        is_fact = verdict.supported > verdict.no_claim
+        source = known if is_fact else f"{known} {message}"
+        passes = verdict.supported + verdict.no_claim >= models.entailment.bar
+        passes &= is_exact(sentence, source, models) and not _YES_OR_NO.match(sentence)
+        passes &= evidence is not None or not is_fact
+        role = Role.FACT if is_fact else Role.NO_CLAIM
+        checked.append((sentence, role if passes else Role.UNSUPPORTED))
+    return checked
+
+
+def supports(checked: Sequence[tuple[str, Role]]) -> bool:
+    """Whether a reply has a fact from its evidence, and nothing unsupported."""
+    roles = {role for _, role in checked}
+    return Role.FACT in roles and Role.UNSUPPORTED not in roles
+
+
+def is_exact(sentence: str, source: str, models: Models) -> bool:
+    """Whether the source has each of the sentence's figures, names and bits of code."""
+    if not figures(sentence) <= figures(source):
         return False
-    claim, title = _run(sentence), _run(passage.title)
-    for source in (_run(passage.text), _run(_ASIDE.sub("", passage.text))):
-        named = re.sub(r"^ (it|they) ", title, source) if passage.title else source
-        # It must be said of the same thing: it starts where the passage does, or with the title.
-        if source.startswith(claim) or named.startswith(claim) or (claim.startswith(title) and claim in source):
-            return True
-    return False
+    if not all(code in source for code in _CODE.findall(sentence)):
+        return False
+    known = set(all_stems(" ".join(_WORD.findall(source))))
+    for place, word in enumerate(_WORD.findall(sentence)):
+        is_opening = place == 0 and sentence.lstrip("\"'").startswith(word)
+        is_name = not word.islower() and not (is_opening and _is_english(word, models))
+        if is_name and not known.issuperset(all_stems(word)):
+            return False
+    return True
 
 
-def _figures(text: str) -> set[str]:
-    return set(re.findall(r"[-−$€£]?\d(?:[\d,.:/]*\d)?%?", text))
+def figures(text: str) -> set[str]:
+    return set(_FIGURE.findall(text))
 
 
-def checked(reply: str, passage: Passage) -> str:
-    """The first sentence that the passage supports, after any pleasantry. If there is none, the passage itself."""
-    opening = ""
-    for sentence in (part.strip() for part in sentencex.segment("en", reply)):
-        if _PLEASANTRY.fullmatch(sentence):
-            opening = opening or f"{sentence} "
-            continue
-        claim = sentence if sentence in passage.text else _LEAD_IN.sub("", sentence)
-        claim = claim[:1].upper() + claim[1:].replace("?", ".") if claim != sentence else claim
-        exact = _figures(claim) <= _figures(f"{passage.title} {passage.text}")
-        if exact and claim[-1:] in '.!"' and supports(passage, claim):
-            return opening + claim
-    return passage.text
+def _is_english(word: str, models: Models) -> bool:
+    """A capital at the start of a sentence does not make a name of a common word."""
+    return any(models.is_word(form) or models.is_word(stem(form)) for form in words(word))

@@ -1,23 +1,98 @@
-"""BART's part in a chat over documents: answering a remark in its own words, which must pass the support check."""
+"""BART's part in a chat over documents: putting the assistant's answer into its own words."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kg_bart_agent.assistant import verify
-from kg_bart_agent.assistant.assistant import Answer
+from kg_bart_agent.assistant.assistant import Answer, Occasion
+from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.assistant.quote import Quote
+from kg_bart_agent.assistant.stock import admits_ignorance
+from kg_bart_agent.assistant.verify import Role
+from kg_bart_agent.assistant.whole import limits
+from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.pipeline import Pipeline
-from kg_bart_agent.values import Reply, Turn
+from kg_bart_agent.values import NO_PASSAGE, Passage, Replies, Reply, Style, Turn
+from kg_bart_agent.words import share, terms
+
+MOST_SENTENCES = 2  # of evidence that is reworded; the voice was trained on one or two
+KEPT_TERMS = 0.8  # of the evidence's words, that the answer to a question keeps
 
 
-def write(answers: Sequence[Answer], pipeline: Callable[[], Pipeline]) -> list[Reply]:
-    """Each answer's final reply. The pipeline is asked for only if some reply needs it."""
-    replies = [answer.reply for answer in answers]
-    rows = [row for row, answer in enumerate(answers) if answer.may_be_reworded]
-    if not rows:
+@dataclass(frozen=True)
+class Writer:
+    """`pipeline` is called only if some reply needs BART."""
+
+    mode: Replies
+    models: Models
+    pipeline: Callable[[], Pipeline]
+
+    def __call__(self, answers: Sequence[Answer]) -> list[Reply]:
+        """Each answer's final reply."""
+        replies = [answer.reply for answer in answers]
+        rows = [row for row, answer in enumerate(answers) if self._is_written(answer)]
+        if not rows:
+            return replies
+        drafts = self.drafts([answers[row] for row in rows])
+        for row, draft in zip(rows, drafts, strict=True):
+            text = draft if self.mode == Replies.WRITTEN else self.checked(answers[row], draft)
+            replies[row] = replace(replies[row], text=text or replies[row].text)
         return replies
-    cited = [replies[row].citations for row in rows]
-    turns = [Turn(answers[row].turn.history, pool, pool[0].title) for row, pool in zip(rows, cited, strict=True)]
-    bart = pipeline()
-    for row, written in zip(rows, bart.reply(bart.plan(turns, gold=cited)), strict=True):
-        replies[row] = replace(replies[row], text=verify.checked(written.text, replies[row].citations[0]))
-    return replies
+
+    def _is_written(self, answer: Answer) -> bool:
+        if self.mode == Replies.QUOTED or answer.occasion == Occasion.FIXED:
+            return False
+        if self.mode == Replies.WRITTEN or not answer.quotes:
+            return True
+        first, *others = answer.quotes
+        return not others and _is_plain_prose(first) and not verify.is_binding(first.citation, self.models)
+
+    def drafts(self, answers: Sequence[Answer]) -> list[str]:
+        """What BART writes with each answer's citations as its whole memory."""
+        memories = [answer.reply.citations or (NO_PASSAGE,) for answer in answers]
+        turns = [Turn(answer.turn.history, style=Style.VOICE) for answer in answers]
+        pipeline = self.pipeline()
+        return [reply.text for reply in pipeline.reply(pipeline.given(turns, memories))]
+
+    def checked(self, answer: Answer, draft: str) -> str | None:
+        """The draft, if it may stand in for the answer."""
+        evidence = answer.quotes[0].citation if answer.quotes else None
+        checked = verify.check(draft, evidence, answer.turn.message, self.models)
+        if evidence is None:
+            is_harmless = all(role == Role.NO_CLAIM for _, role in checked)
+            is_candid = admits_ignorance(draft) == (answer.occasion == Occasion.NOTHING_TO_ADD)
+            return draft if is_harmless and is_candid else None
+        if not verify.supports(checked) or admits_ignorance(draft):
+            return None
+        facts = " ".join(sentence for sentence, role in checked if role == Role.FACT)
+        if answer.occasion == Occasion.QUESTION and not _is_complete(facts, evidence):
+            return None
+        return _with_headings(checked, answer, facts)
+
+
+def _is_plain_prose(quote: Quote) -> bool:
+    """Not a step, an item, a row or code, nor what leads to one."""
+    is_prose = all(piece.kind == Kind.PARAGRAPH and "`" not in piece.text for piece in quote.pieces)
+    is_one_paragraph = "\n" not in quote.body
+    is_limited = any(map(limits, quote.headings))
+    return is_prose and is_one_paragraph and not is_limited and len(quote.pieces) <= MOST_SENTENCES
+
+
+def _is_complete(facts: str, evidence: Passage) -> bool:
+    """Any fact will do for a remark, but a shortened answer to a question may have lost what was asked."""
+    keeps_figures = verify.figures(evidence.text) <= verify.figures(facts)
+    return keeps_figures and share(terms(evidence.text), terms(facts)) >= KEPT_TERMS
+
+
+def _with_headings(checked: Sequence[tuple[str, Role]], answer: Answer, facts: str) -> str:
+    """The fact comes after the headings that it leaves unsaid, as a quotation does.
+
+    In small talk a document's own title is left to the citation.
+    """
+    quote = answer.quotes[0]
+    is_needed = answer.occasion == Occasion.QUESTION or bool(quote.window.above)
+    first = next(at for at, (_, role) in enumerate(checked) if role == Role.FACT)
+    said = [sentence for sentence, _ in checked]
+    if is_needed:
+        said[first] = quote.headed(said[first], facts)
+    return " ".join(said)

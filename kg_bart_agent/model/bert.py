@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RETRIEVER = "intfloat/e5-small-v2"
 READER = "deepset/tinyroberta-squad2"
+ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768"
 CACHED_VECTORS = 32768
 SENTENCE_TOKENS = 64
 _WORDS = "embeddings.word_embeddings.weight"
@@ -40,8 +41,19 @@ _PARTS = {
 }
 
 
+class Tokenized(Protocol):
+    @property
+    def ids(self) -> list[int]: ...
+
+    @property
+    def type_ids(self) -> list[int]: ...
+
+    def __len__(self) -> int: ...
+
+
 class Bert:
-    def __init__(self, name: str, longest: int, precision: str, device: torch.device | None) -> None:
+    def __init__(self, name: str, longest: int, precision: str | None, device: torch.device | None) -> None:
+        """With no precision, the layers are left for the caller to `pack`."""
         self.device = device or torch.device("cpu")
         with pretrained.reading(name, "Or put a copy into the Hugging Face cache."):
             config = json.loads(Path(pretrained.fetch(name, "config.json")).read_bytes())
@@ -63,10 +75,19 @@ class Bert:
         for depth, layer in enumerate(self.layers.eval()):
             own = pretrained.rename(self.weights, f"encoder.layer.{depth}.", "", _PARTS)
             layer.load_state_dict(own, assign=True)
+        if precision is not None:
+            self.pack(precision)
+
+    def pack(self, precision: str) -> None:
         precision = precisions.resolve(precision, self.device, self.shape.width)
         for module in self.layers.modules():
             if isinstance(module, Linear):
                 module.pack(precision, release=True)
+
+    def halve_word_table(self, precision: str) -> None:
+        """In a RoBERTa it is most of the model's memory."""
+        if precision != "fp32":
+            self.weights[_WORDS] = self.weights[_WORDS].half()
 
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
@@ -79,10 +100,10 @@ class Bert:
             [fit(one) if isinstance(one, str) else tuple(map(fit, one)) for one in inputs]
         )
 
-    def encode(self, inputs: Sequence[Encoding], *, brief: bool = False) -> Iterator[Encoded]:
+    def encode(self, inputs: Sequence[Tokenized], *, marker_only: bool = False) -> Iterator[Encoded]:
         """The states of each text or pair of texts, a chunk at a time."""
         for chunk in chunks(inputs, self.device):
-            packing = Packing([len(tokens) for tokens in chunk], self.device, brief * len(chunk))
+            packing = Packing([len(tokens) for tokens in chunk], self.device, marker_only * len(chunk))
             indexes = {
                 "word": packing.join([tokens.ids for tokens in chunk]),
                 "token_type": packing.join([tokens.type_ids for tokens in chunk]),
@@ -104,7 +125,7 @@ class Reranker(Bert):
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """How well the text of each pair answers its question, as a logit."""
         scores: list[float] = []
-        for chunk in self.encode(self.tokenize(pairs), brief=True):
+        for chunk in self.encode(self.tokenize(pairs), marker_only=True):
             pooled = F.linear(chunk.markers.float(), *self.affine("pooler.dense"))
             scores += F.linear(pooled.tanh(), *self.affine("classifier"))[:, 0].tolist()
         return scores
@@ -121,8 +142,7 @@ class Reading(NamedTuple):
 class Reader(Bert):
     def __init__(self, precision: str = "auto", device: torch.device | None = None) -> None:
         super().__init__(READER, 320, precision, device)
-        if precision != "fp32":  # the table is most of this model's memory
-            self.weights[_WORDS] = self.weights[_WORDS].half()
+        self.halve_word_table(precision)
 
     @torch.inference_mode()
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[Reading]:
@@ -172,3 +192,8 @@ class Embedder(Bert):
 def shared_embedder(name: str, precision: str, device: torch.device) -> Embedder:
     """It is frozen, so the selector and the filter can share one, and its cache outlives training steps."""
     return Embedder(name, precision, device)
+
+
+@lru_cache(maxsize=1)
+def shared_reranker(precision: str, device: torch.device) -> Reranker:
+    return Reranker(precision, device)

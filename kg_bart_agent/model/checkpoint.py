@@ -24,7 +24,7 @@ from kg_bart_agent.model.bart import Bart, BartShape
 from kg_bart_agent.model.network import Architecture, KgBart
 from kg_bart_agent.model.tokens import Vocabulary
 
-FORMAT = 1
+FORMAT = 2  # 2 added control tokens, the key weight, and weights in half precision
 SHIPPED = Path(__file__).parent.parent / "zoo" / "base" / "model"
 
 
@@ -124,10 +124,15 @@ class Checkpoint:
                 )
             self.fingerprint = fingerprint
         bart.load_state_dict(base, assign=True)
-        network = KgBart(bart, Vocabulary(self.tokenizer, shape, self.architecture.start_token), self.architecture)
+        network = KgBart(bart, self.vocabulary(), self.architecture)
+        if network.flow is None:  # the model may have one that is not wanted
+            weights = {name: value for name, value in weights.items() if not name.startswith("flow.")}
         if weights:
             network.load_state_dict(network.state_dict() | weights)
         return network
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.tokenizer, self.shape, self.architecture.start_token, self.architecture.control_tokens)
 
     def holding(self, network: KgBart) -> "Checkpoint":
         """A copy with the network's weights: all of them, or only adapters and the new parts."""

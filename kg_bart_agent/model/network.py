@@ -33,6 +33,8 @@ class Architecture:
     label_truncate: int = 128
     start_token: bool = False  # <s> goes before the query or key: a BART's first state hardly depends on the text
     separate_encoder: bool = False  # for selection: the comparison that the paper did not run
+    control_tokens: bool = False  # the context names the style of the reply
+    key_weight: float = 1.0  # of query . key beside the flow score
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class KgBart(nn.Module):
         # The query and key tokens start as <mask>, which gathers its surroundings, or else in the place of <s>.
         like = vocabulary.tokenizer.token_to_id("<mask>") if architecture.start_token else None
         self.query_and_key = nn.Parameter(bart.output.weight.detach()[[like or vocabulary.start] * 2])
+        self.controls: nn.Parameter | None = None
+        if vocabulary.controls:  # each starts as the first token of its name
+            names = [vocabulary.encode(f" {style}")[0] for style in vocabulary.controls]
+            self.controls = nn.Parameter(bart.output.weight.detach()[names])
         self.segments = nn.Parameter(torch.zeros(3, width))
         self.query_projection = nn.Linear(width, KEY_WIDTH)
         self.key_projection = nn.Linear(width, KEY_WIDTH)
@@ -86,23 +92,23 @@ class KgBart(nn.Module):
     def context(self, turn: Turn) -> Tokens:
         return self.vocabulary.context(turn, self.architecture.text_truncate)
 
-    def encode(self, sequences: Sequence[Tokens], *, brief: int = 0, selecting: bool = False) -> Encoded:
-        """One encoder reads each context and each passage on its own. The last `brief` need only a key."""
-        packing = Packing(
-            [len(sequence.ids) for sequence in sequences], self.device, brief, len(self.vocabulary.opening)
-        )
+    def encode(self, sequences: Sequence[Tokens], *, key_only: int = 0, selecting: bool = False) -> Encoded:
+        """One encoder reads each context and each passage on its own. The last `key_only` need only a key."""
+        lengths = [len(sequence) for sequence in sequences]
+        packing = Packing(lengths, self.device, key_only, len(self.vocabulary.opening))
         ids = packing.join([sequence.ids for sequence in sequences])
         segments = packing.join([sequence.segments for sequence in sequences])
-        new = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token
+        new = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token, then the control tokens
+        added = self.query_and_key if self.controls is None else torch.cat([self.query_and_key, self.controls])
         embedded = torch.where(
             new[:, None] < 0,
             self.bart.embed(ids * (new < 0)),
-            F.embedding(new.clamp(min=0), self.query_and_key) * self.bart.scale,
+            F.embedding(new.clamp(min=0), added) * self.bart.scale,
         )
         embedded = embedded + F.embedding(segments, self.segments)
         return self.bart.encode(embedded, packing, self.selector if selecting else None)
 
-    # 4.2 Knowledge selection. Where there is a `flow` network, its score is added to query . key.
+    # 4.2 Knowledge selection. Its losses are in selection.py.
 
     def queries(self, query_tokens: Tensor) -> Tensor:  # [contexts, width] -> [contexts, KEY_WIDTH]
         return self.query_projection(query_tokens.float())
@@ -110,13 +116,12 @@ class KgBart(nn.Module):
     def keys(self, key_tokens: Tensor) -> Tensor:  # [passages, width] -> [passages, KEY_WIDTH]
         return self.key_projection(key_tokens.float())
 
-    def scores(self, queries: Tensor, keys: Tensor) -> Tensor:  # [contexts, passages]
+    def products(self, queries: Tensor, keys: Tensor) -> Tensor:  # [contexts, passages]
         return queries @ keys.T
 
-    @staticmethod
-    def selection_loss(scores: Tensor, gold: Tensor) -> Tensor:
-        """Each row's cross-entropy on the gold passage. Where it marks several, any would be right."""
-        return scores.logsumexp(-1) - scores.masked_fill(~gold, -torch.inf).logsumexp(-1)
+    def scores(self, products: Tensor, flow: Tensor) -> Tensor:
+        """What candidates are ranked by, in training and in inference. The paper has no flow score."""
+        return products if self.flow is None else self.architecture.key_weight * products + flow
 
     # 4.3 Decoder
 

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from tokenizers import Tokenizer
 
 from kg_bart_agent.model.bart import BartShape
-from kg_bart_agent.values import Passage, Turn
+from kg_bart_agent.values import Passage, Style, Turn
 
 WIZARD, APPRENTICE, KNOWLEDGE = range(3)  # the segments
 PASSAGE_LIMIT = 128  # tokens
@@ -32,15 +32,16 @@ def encodable(text: str) -> str:
 
 
 class Vocabulary:
-    """BART's tokenizer, and after its last token the query and the key. No text can spell them."""
+    """BART's tokenizer, and after its last token the query, the key and any control tokens. No text can spell them."""
 
-    def __init__(self, tokenizer_json: str, shape: BartShape, start_token: bool) -> None:
+    def __init__(self, tokenizer_json: str, shape: BartShape, start_token: bool, control_tokens: bool = False) -> None:
         self.tokenizer = Tokenizer.from_str(tokenizer_json)
         self.tokenizer.encode_special_tokens = True  # a typed "</s>" is four characters of text
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
         self.start, self.end = shape.bos_token_id, shape.eos_token_id
         self.query, self.key = shape.vocab_size, shape.vocab_size + 1
+        self.controls = {style: self.key + 1 + at for at, style in enumerate(Style)} if control_tokens else {}
         self.opening = (self.start,) * start_token  # what comes before the query or the key
         self.positions = shape.max_position_embeddings
         self.encode = lru_cache(maxsize=8192)(self._encode)
@@ -53,7 +54,7 @@ class Vocabulary:
         return self.tokenizer.decode(ids, skip_special_tokens=True).strip()
 
     def context(self, turn: Turn, limit: int) -> Tokens:
-        """`<query> topic </s> line </s> line </s>`; the oldest tokens go first, never the query."""
+        """`<query> <style> topic </s> line </s> line </s>`; the oldest tokens go first, never the query."""
         lines = [(turn.topic, False)] if turn.topic else []
         ids: list[int] = []
         segments: list[int] = []
@@ -61,13 +62,16 @@ class Vocabulary:
             line = (*self.encode(" " + text[-_LONGEST_TEXT:]), self.end)
             ids += line
             segments += [WIZARD if wizard else APPRENTICE] * len(line)
-        head = (*self.opening, self.query)
+        head = [*self.opening, self.query]
+        if self.controls:
+            head.append(self.controls[turn.style])
         dropped = max(0, len(ids) + len(head) - min(limit, self.positions))
         return Tokens((*head, *ids[dropped:]), (*[WIZARD] * len(head), *segments[dropped:]), dropped)
 
     def text(self, tokens: Tokens) -> tuple[int, ...]:
-        """All that follows the query or the key."""
-        return tokens.ids[len(self.opening) + 1 :]
+        """All that follows the query and its control token, or the key."""
+        ids = tokens.ids[len(self.opening) :]
+        return ids[2:] if self.controls and ids[0] == self.query else ids[1:]
 
     def passages(self, passages: Sequence[Passage]) -> list[Tokens]:
         """`<key> title / sentence </s>`. New ones are tokenised together, on every core."""

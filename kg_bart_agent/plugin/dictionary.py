@@ -19,7 +19,7 @@ class BartDictionary(DictionaryAgent):
         return True
 
     def __len__(self) -> int:
-        return self.vocabulary.key + 1
+        return self.vocabulary.key + 1 + len(self.vocabulary.controls)
 
     def __getitem__(self, key: int | str) -> int | str | None:
         tokenizer = self.vocabulary.tokenizer

@@ -8,7 +8,7 @@ from parlai.core.opt import Opt
 from parlai.core.torch_agent import Batch, History
 
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.values import NO_PASSAGE, Passage, Utterance
+from kg_bart_agent.values import NO_PASSAGE, Passage, Style, Utterance
 
 SEPARATOR = "__knowledge__"
 
@@ -49,6 +49,9 @@ class ChatHistory(History):
         opening = not self.history_strings
         super().update_history(obs, temp_history)
         self.topic = obs.get("chosen_topic") or self.topic
+        earlier = obs.get("earlier_lines") or ()
+        for back, line in zip(range(len(earlier), 0, -1), earlier, strict=True):
+            self._add(line, wizard=back % 2 == 1)  # they alternate, and the last is the bot's
         text = obs.get("text") or ""
         if opening and self.topic:  # the Wizard teacher opens with the topic, alone or before a line
             text = "" if text == self.topic else text.removeprefix(self.topic + self.topic_delimiter)
@@ -58,6 +61,13 @@ class ChatHistory(History):
 
     def utterances(self) -> tuple[Utterance, ...]:
         return (*self.lines, *([Utterance(self.temp_history)] if self.temp_history else []))
+
+
+def reply_style(message: Message, default: Style) -> Style:
+    name = message.get("reply_style") or default
+    if name not in list(Style):
+        raise KgBartError(f"`reply_style` must be one of {', '.join(Style)}, not {name!r}.")
+    return Style(name)
 
 
 def parse_knowledge(knowledge: object) -> tuple[Passage, ...]:

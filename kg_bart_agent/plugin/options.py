@@ -19,6 +19,7 @@ from kg_bart_agent.model.network import Architecture
 from kg_bart_agent.runtime.engine import SHORTLIST
 from kg_bart_agent.runtime.precision import PRECISIONS
 from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
+from kg_bart_agent.values import REPLIES_HELP, Replies
 
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {
@@ -29,6 +30,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ranked_memory": False,
         "start_token": True,
         "separate_encoder": False,
+        "control_tokens": False,
+        "key_weight": 1.0,
         "text_truncate": 1024,
         "label_truncate": 128,
         "max_knowledge": 40,
@@ -47,6 +50,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ranked_memory": True,
         "start_token": False,
         "separate_encoder": False,
+        "control_tokens": False,
+        "key_weight": 1.0,
         "text_truncate": 128,
         "label_truncate": 128,
         "max_knowledge": 6,
@@ -72,13 +77,14 @@ TRAINING = (
     "warmup_updates",
     "lr_scheduler",
 )
-_FIXED = ("lora_rank", "flow_features", "ranked_memory", "start_token", "separate_encoder")
+_FIXED = ("lora_rank", "ranked_memory", "start_token", "separate_encoder", "control_tokens")
 _FROM_REPLIES = ("accuracy", "f1", "bleu", "rouge", "knowledge_f1", "rare_word_f1")
 _AT_LEAST = {
     "knowledge_top_k": 0,
     "lora_rank": 0,
     "shortlist": 0,
     "key_penalty": 0,
+    "key_weight": 0,
     "max_knowledge": 2,
     "text_truncate": 3,
     "label_truncate": 1,
@@ -114,6 +120,12 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     add("--ranked-memory", type="bool", help="let the decoder see the selector's scores")
     add("--start-token", type="bool", help="put BART's <s> before the query and key tokens")
     add("--separate-encoder", type="bool", help="give selection its own copy of the encoder's layers")
+    add("--control-tokens", type="bool", help="name the style of the reply in the context")
+    add(
+        "--key-weight",
+        type=float,
+        help="of query . key beside the flow score. At 1 they train as one sum; otherwise each learns to select alone",
+    )
     add("--seed", type=int, help="fixes the new weights, the order of training turns, and sampling")
     add("--max-knowledge", type=int, help="candidates drawn for each training turn")
     add("--key-penalty", type=float, help="with flow features, keeps query . key from memorising little data")
@@ -122,6 +134,7 @@ def add_options(parser: ParlaiParser, partial_opt: Opt) -> None:
     add("--knowledge-top-k", type=int, default=5, help="passages in the decoder's memory")
     add("--gold-knowledge", type="bool", default=False, help="evaluate with the gold passage")
     add("--knowledge-base", type=as_typed, help="a file made by `kg-bart index`, for turns with no `knowledge`")
+    add("--replies", choices=[mode.value for mode in Replies], default="auto", help=REPLIES_HELP)
     add("--precision", choices=PRECISIONS, default="auto", help="auto asks the hardware")
     add(
         "--shortlist",
@@ -188,7 +201,13 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
     if saved is not None:
         inherited = {"recipe": saved.options["recipe"], "bart_model": saved.bart_model}
         inherited |= asdict(saved.architecture) | (saved.options if resuming else {})
-        for name in (*_FIXED, "recipe"):
+        fixed = [*_FIXED, "recipe"]
+        # A run that starts from a model may add a flow network or drop it, and evaluation may leave it out.
+        if resuming and (is_training_script(opt) or opt["flow_features"]):
+            fixed.append("flow_features")
+        elif opt["flow_features"] not in (None, inherited["flow_features"]):
+            del inherited["embedder"]
+        for name in fixed:
             if opt[name] not in (None, inherited[name]):
                 raise KgBartError(
                     f"The saved model has {_flag(name)} {inherited[name]}, not {opt[name]}. "
@@ -209,7 +228,7 @@ def resolve(opt: Opt, saved: Checkpoint | None, *, resuming: bool) -> Architectu
         defaults["start_token"] = True
     if opt["flow_features"] is False or Path(opt["bart_model"] or defaults["bart_model"]).is_dir():
         defaults["embedder"] = ""  # someone who brings a folder may have no way to download
-    if saved is not None and opt["embedder"] is not None and bool(opt["embedder"]) != bool(inherited["embedder"]):
+    if "embedder" in inherited and opt["embedder"] is not None and bool(opt["embedder"]) != bool(inherited["embedder"]):
         raise KgBartError("--embedder can only say where the saved model's own embedder is. Leave it out.")
     defaults["inference"] = "beam" if opt["beam_size"] > 1 else "greedy"
     opt.update({name: value for name, value in (defaults | inherited).items() if opt.get(name) is None})

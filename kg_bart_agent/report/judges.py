@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from kg_bart_agent.model.bert import EMBEDDER, shared_embedder
+from kg_bart_agent.model.bert import EMBEDDER, ENTAILMENT, shared_embedder
 from kg_bart_agent.model.pretrained import reading
 from kg_bart_agent.model.tokens import encodable
 from kg_bart_agent.runtime import precision
 from kg_bart_agent.words import terms, words
 
-INFERENCE = "cross-encoder/nli-MiniLM2-L6-H768"
 MASKED_LM = "FacebookAI/roberta-base"
 
 
@@ -61,10 +60,10 @@ def overlap(passage: str, reply: str) -> float:
 class Groundedness(_Public):
     """From 0 to 1, for the passage that supports the reply best: the mean of entailment and word overlap."""
 
-    models: tuple[str, ...] = (INFERENCE,)
+    models: tuple[str, ...] = (ENTAILMENT,)
 
     def __init__(self) -> None:
-        super().__init__(INFERENCE, "AutoModelForSequenceClassification")
+        super().__init__(ENTAILMENT, "AutoModelForSequenceClassification")
 
     @torch.inference_mode()
     def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]:

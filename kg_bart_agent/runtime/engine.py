@@ -117,15 +117,21 @@ class Engine:
         rows = zip(turns, priors, shortlists, read, queries, contexts, strict=True)
         for turn, prior, places, passages, query, context in rows:
             own = torch.cat([keys[passage] for passage in passages])
-            products = network.scores(query.double(), own.double()).float()  # rounded alike, however many are read
+            products = network.products(query.double(), own.double()).float()  # rounded alike, however many are read
             for k, made in selections.items():
                 some = places[k]
                 scores = products[: len(some)].min().repeat(len(prior))  # the unread stay below all the read
                 scores[some] = products[: len(some)]
-                values, order = (scores + prior).log_softmax(0).sort(descending=True, stable=True)
+                values, order = network.scores(scores, prior).log_softmax(0).sort(descending=True, stable=True)
                 pairs = zip(order.tolist(), values.tolist(), strict=True)
                 made.append(Selection(turn, context, [turn.candidates[at].scored(value) for at, value in pairs]))
         return selections
+
+    @torch.inference_mode()
+    def unranked(self, turns: Sequence[Turn]) -> list[Selection]:
+        """The contexts alone."""
+        _, contexts = self._read((), self.states, [self.network.context(turn) for turn in turns])
+        return [Selection(turn, context, []) for turn, context in zip(turns, contexts, strict=True)]
 
     def _shortlist(self, prior: Tensor, k: int) -> list[int]:
         """The places of the candidates to read, likeliest first."""

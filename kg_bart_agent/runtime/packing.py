@@ -45,28 +45,28 @@ class Groups(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    states: list[Tensor]  # [tokens, width] for each sequence that is not brief
+    states: list[Tensor]  # [tokens, width] for each sequence whose states are all wanted
     markers: Tensor  # [sequences, width]: the state of the token that stands for each
 
 
 class Packing:
     """Where each sequence lies, and which of its states are wanted.
 
-    The token at place `marker` stands for its sequence. Of the last `brief` sequences only its state is
+    The token at place `marker` stands for its sequence. Of the last `marker_only` sequences only its state is
     wanted, so the last layer skips their others.
     """
 
-    def __init__(self, lengths: Sequence[int], device: torch.device, brief: int = 0, marker: int = 0) -> None:
+    def __init__(self, lengths: Sequence[int], device: torch.device, marker_only: int = 0, marker: int = 0) -> None:
         self.lengths, self.device = list(lengths), device
         *self.starts, self.total = accumulate(lengths, initial=0)
         self.size = self._filled(self.total)
         self.longest = max(*lengths, self.size - self.total)
         self.positions = self.join([range(length) for length in lengths])
-        self.whole, self.brief = self.lengths[: len(lengths) - brief], brief
+        self.whole, self.marker_only = self.lengths[: len(lengths) - marker_only], marker_only
         self.markers, self.wanted = [start + marker for start in self.starts], None
-        if brief:
-            rows = [range(sum(self.whole)), self.markers[-brief:]]
-            self.wanted = self.join(rows, self._filled(sum(self.whole) + brief))
+        if marker_only:
+            rows = [range(sum(self.whole)), self.markers[-marker_only:]]
+            self.wanted = self.join(rows, self._filled(sum(self.whole) + marker_only))
 
     def _filled(self, tokens: int) -> int:
         """With filler, because oneDNN compiles and keeps a kernel for each size."""
@@ -78,7 +78,7 @@ class Packing:
     def split(self, states: Tensor) -> "Encoded":
         """From the last layer's output."""
         whole = sum(self.whole)
-        markers = np.r_[self.markers[: len(self.whole)], whole : whole + self.brief].astype(np.int64)
+        markers = np.r_[self.markers[: len(self.whole)], whole : whole + self.marker_only].astype(np.int64)
         parts = states.split([*self.whole, len(states) - whole])[:-1]
         return Encoded(list(parts), states.index_select(0, send(markers, self.device)))
 

@@ -6,8 +6,8 @@ import signal
 import socket
 import sys
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
@@ -43,11 +43,11 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
-def serve(listener: socket.socket, base: Path | None, model: str, access: Access, folder: Folder | None) -> None:
+def serve(listener: socket.socket, open_chat: Callable[[], Chat], access: Access, folder: Folder | None) -> None:
     warnings.filterwarnings("ignore", "Part of the base has no vectors")  # the server fills them in itself
     # Each thread that runs PyTorch keeps a thread pool, and a second pool slows the first by half.
     with ThreadPoolExecutor(1) as passing_thread:
-        chat = passing_thread.submit(_load, base, model).result()
+        chat = passing_thread.submit(_load, open_chat).result()
     server = create_server(create_app(chat, access, folder))
     # Uvicorn raises the signal again once it has stopped. An ordinary exit then deletes the temporary sample.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -57,9 +57,9 @@ def serve(listener: socket.socket, base: Path | None, model: str, access: Access
     server.run([listener])
 
 
-def _load(base: Path | None, model: str) -> Chat:
+def _load(open_chat: Callable[[], Chat]) -> Chat:
     """What every question needs, so that the first does not wait. BART is loaded when a reply needs it."""
-    chat = Chat(base, model)
+    chat = open_chat()
     chat.assistant.models.load()
     _ = chat.vocabulary, chat.assistant.filter, chat.assistant.base
     return chat

@@ -10,9 +10,9 @@ import torch
 
 from kg_bart_agent.assistant import vectors
 from kg_bart_agent.assistant.assistant import Answer
-from kg_bart_agent.assistant.write import write
 from kg_bart_agent.chat import Chat
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.serve.library import Library
 from kg_bart_agent.values import Passage, Reply, Turn, Utterance
@@ -123,13 +123,16 @@ class Worker:
         quoted = [answer.reply for answer in answers]
         if decoding is None:
             return quoted
-        try:
-            if any(answer.may_be_reworded for answer in answers):
-                _ = self.chat.pipeline  # before the seed is set, as building it draws random numbers
-        except KgBartError as error:
-            _log.warning("BART cannot be loaded, so replies stay quotations. %s", error)
-            return quoted
-        with torch.random.fork_rng(enabled=seed is not None):
+
+        def seeded_pipeline() -> Pipeline:
+            pipeline = replace(self.chat.pipeline, decoding=decoding)  # first, as building it draws random numbers
             if seed is not None:
                 torch.manual_seed(seed)
-            return write(answers, lambda: replace(self.chat.pipeline, decoding=decoding))
+            return pipeline
+
+        try:
+            with torch.random.fork_rng(enabled=seed is not None):
+                return replace(self.chat.writer, pipeline=seeded_pipeline)(answers)
+        except KgBartError as error:
+            _log.warning("A model cannot be loaded, so replies stay quotations. %s", error)
+            return quoted

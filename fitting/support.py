@@ -1,0 +1,149 @@
+"""Trains the support check's adapters, and sets its bar: `python -m fitting.support DATA`."""
+
+import argparse
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from safetensors.torch import save
+
+from fitting import evidence, voice
+from fitting.data import HERE, records
+from fitting.voice import VoiceTurn
+from kg_bart_agent.assistant.verify import premise
+from kg_bart_agent.documents.sentences import sentences
+from kg_bart_agent.files import write_whole
+from kg_bart_agent.model.entailment import ADAPTERS, NO_CLAIM, SUPPORTED, UNSUPPORTED, Entailment
+from kg_bart_agent.runtime import precision
+from kg_bart_agent.values import Passage
+
+BATCH = 64
+RATE = 1e-3
+LET_THROUGH = 0.01  # the share of the broken validation sentences that may pass the bar
+_ONLY_BINDING = -100  # the label of a pair with no sentence
+
+
+class Pair(NamedTuple):
+    premise: str
+    sentence: str
+    label: int
+    kind: str
+    is_binding: bool | None = None
+
+
+def turn_pairs(chat: Sequence[VoiceTurn], chance: random.Random) -> Iterator[Pair]:
+    for turn in chat:
+        known = premise(turn.evidence)
+        harmless = [turn.reaction, turn.question, "" if turn.evidence else turn.fact]
+        for sentence in sentences(" ".join(filter(None, harmless))):
+            yield Pair(known, sentence, NO_CLAIM, "no claim")
+        fair = [*sentences(turn.fact), *(part.text for part in turn.parts)] if turn.evidence else []
+        for kind, text in turn.broken:
+            changed = [sentence for sentence in sentences(text) if sentence not in fair]
+            yield Pair(known, " ".join(changed) or text, UNSUPPORTED, kind)
+        if turn.evidence:
+            yield Pair(known, "", _ONLY_BINDING, "binding", turn.is_binding)
+            yield from (Pair(known, sentence, SUPPORTED, "reworded") for sentence in sentences(turn.fact))
+            yield Pair(known, chance.choice(turn.parts).text, SUPPORTED, "verbatim")
+            others = [other.fact for other in chat if other.evidence and other.evidence != turn.evidence]
+            if others and chance.random() < 0.3:
+                yield Pair(known, chance.choice(others), UNSUPPORTED, "other fact")
+
+
+def stray_pairs(chats: Sequence[list[VoiceTurn]], chance: random.Random) -> Iterator[Pair]:
+    """Facts with no evidence at all, and the bad small talk of turns without evidence beside some."""
+    turns = [turn for chat in chats for turn in chat]
+    informed = [turn for turn in turns if turn.evidence]
+    for turn in turns:
+        if not turn.evidence:
+            other = chance.choice(informed)
+            yield Pair(premise(None), other.fact, UNSUPPORTED, "other fact")
+            yield from (Pair(premise(other.evidence), text, UNSUPPORTED, kind) for kind, text in turn.broken)
+
+
+def draft_pairs(split: str, passages: Mapping[str, Passage]) -> Iterator[Pair]:
+    """Sentences that BART really wrote, model-labelled. Its faults are not those that a writer thinks up."""
+    labels = {"supported": SUPPORTED, "no claim": NO_CLAIM, "unsupported": UNSUPPORTED}
+    for path in HERE.glob(f"voice/drafts-{split}.jsonl"):
+        for record in records(path):
+            parts = [passages[key] for key in record["evidence"]]
+            source = " ".join(part.text for part in parts)
+            known = premise(Passage(parts[0].title, source) if parts else None)
+            for label, text in record["sentences"]:
+                yield Pair(known, voice.spelled(text, source), labels[label], f"BART's, {label}")
+
+
+def load_pairs(split: str, passages: Mapping[str, Passage]) -> list[Pair]:
+    chats, chance = voice.read_chats(split, passages), random.Random(0)
+    written = [pair for chat in chats for pair in turn_pairs(chat, chance)]
+    return [*written, *stray_pairs(chats, chance), *draft_pairs(split, passages)]
+
+
+def train(model: Entailment, pairs: Sequence[Pair], epochs: int) -> None:
+    chance = random.Random(0)
+    order = [pair for _ in range(epochs) for pair in chance.sample(pairs, len(pairs))]
+    batches = [order[start : start + BATCH] for start in range(0, len(order), BATCH)]
+    optimizer = torch.optim.AdamW(model.trained.parameters(), RATE, weight_decay=0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, len(batches), pct_start=0.06, cycle_momentum=False)
+    for step, batch in enumerate(batches):
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=precision.fast_bf16(model.device)):
+            logits = model.logits([(pair.premise, pair.sentence) for pair in batch])
+        loss = _loss(logits, batch)
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.trained.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        if step % 200 == 0:
+            print(f"step {step} of {len(batches)}: loss {loss.item():.3f}", flush=True)
+
+
+def _loss(logits: torch.Tensor, batch: Sequence[Pair]) -> torch.Tensor:
+    labels = torch.tensor([pair.label for pair in batch], device=logits.device)
+    binding = torch.tensor([float(bool(pair.is_binding)) for pair in batch], device=logits.device)
+    classes = F.cross_entropy(logits[:, :3], labels, reduction="none", ignore_index=_ONLY_BINDING)
+    binds = F.binary_cross_entropy_with_logits(logits[:, 3], binding, reduction="none")
+    return torch.where(labels == _ONLY_BINDING, binds, classes).mean()
+
+
+def fit_bar(model: Entailment, pairs: Sequence[Pair]) -> float:
+    """Prints the share of each kind of pair that passes it."""
+    verdicts = model([(pair.premise, pair.sentence) for pair in pairs])
+    scores = np.array([verdict.supported + verdict.no_claim for verdict in verdicts])
+    bar = float(np.quantile(scores[[pair.label == UNSUPPORTED for pair in pairs]], 1 - LET_THROUGH))
+    passed = defaultdict(list)
+    for pair, verdict, score in zip(pairs, verdicts, scores, strict=True):
+        if pair.label == _ONLY_BINDING:
+            passed[f"judged binding, where the label is {pair.is_binding}"].append(verdict.binding > 0.5)
+        else:
+            passed[pair.kind].append(score >= bar)
+    print(f"The bar is {bar:.4f}. Percent of the validation sentences that pass it:")
+    for kind, own in sorted(passed.items()):
+        print(f"  {kind}: {100 * np.mean(own):.1f} of {len(own)}")
+    return bar
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds wikipedia_leads.jsonl.gz, manuals/ and grounded/")
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=ADAPTERS)
+    args = parser.parse_args()
+    torch.manual_seed(0)
+    passages = evidence.by_key(args.data)
+    model = Entailment(None, torch.device("cuda" if torch.cuda.is_available() else "cpu"), adapters=None)
+    train(model, load_pairs("train", passages), args.epochs)
+    stored = {name: value.detach().cpu().half() for name, value in model.trained.items()}
+    model.trained.load_state_dict(stored)
+    model.pack("auto")
+    stored["bar"] = torch.tensor(fit_bar(model, load_pairs("valid", passages)))
+    write_whole(args.out, save(stored))
+
+
+if __name__ == "__main__":
+    main()

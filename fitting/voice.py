@@ -1,0 +1,90 @@
+"""The model-written chats of `voice/`, which teach BART its voice and the support check its limits."""
+
+import json
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fitting.data import HERE, records
+from kg_bart_agent.assistant.pools import training_pool
+from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.values import NO_PASSAGE, Passage, Turn, Utterance
+
+_LONGEST_JOIN = 3  # chats that are joined into one dialogue, so that the subject changes
+_POOL = 24
+_JOININGS = 2  # times that each training chat is joined with others
+
+
+@dataclass(frozen=True)
+class VoiceTurn:
+    act: str
+    user: str
+    parts: tuple[Passage, ...]  # the sentences of its evidence
+    reaction: str
+    fact: str
+    question: str
+    is_binding: bool
+    broken: tuple[tuple[str, str], ...]  # a kind of fault, and a sentence with it
+
+    @property
+    def evidence(self) -> Passage | None:
+        return Passage(self.parts[0].title, " ".join(part.text for part in self.parts)) if self.parts else None
+
+    @property
+    def reply(self) -> str:
+        return " ".join(filter(None, (self.reaction, self.fact, self.question)))
+
+
+def read_chats(split: str, passages: Mapping[str, Passage]) -> list[list[VoiceTurn]]:
+    return [[_turn(turn, passages) for turn in chat] for chat in records(HERE / f"voice/{split}.jsonl")]
+
+
+def _turn(record: dict, passages: Mapping[str, Passage]) -> VoiceTurn:
+    parts = tuple(passages[key] for key in record["evidence"])
+    source = " ".join(part.text for part in parts)
+    broken = tuple((kind, spelled(text, source)) for kind, text in record["broken"])
+    said = (record[name] for name in ("reaction", "fact", "question"))
+    return VoiceTurn(record["act"], record["user"], parts, *said, record["binding"], broken)
+
+
+def spelled(text: str | list, source: str) -> str:
+    """A sentence that is mostly the source's is stored as new words, and as ranges of the source's words."""
+    if isinstance(text, str):
+        return text
+    words = source.split()
+    return " ".join(part if isinstance(part, str) else " ".join(words[part[0] : part[1]]) for part in text)
+
+
+def write_dialogues(chats: Sequence[list[VoiceTurn]], base: KnowledgeBase, path: Path) -> None:
+    """For `-t kg_bart_dialogues`. A pool is what a search of the base finds, and the chat's own evidence."""
+    chance = random.Random(0)
+    pooled = [list(_with_pools(chat, base, chance)) for chat in chats]
+    lines = []
+    for _ in range(_JOININGS if path.stem == "train" else 1):
+        waiting = chance.sample(pooled, len(pooled))
+        while waiting:
+            joined = [waiting.pop() for _ in range(min(chance.randint(1, _LONGEST_JOIN), len(waiting)))]
+            lines.append(json.dumps({"turns": [turn for chat in joined for turn in chat]}))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _with_pools(chat: Sequence[VoiceTurn], base: KnowledgeBase, chance: random.Random) -> Iterator[dict]:
+    history: tuple[Utterance, ...] = ()
+    own = [turn.evidence for turn in chat if turn.evidence]
+    for turn in chat:
+        history += (Utterance(turn.user),)
+        found = training_pool(base, Turn(history))[:_POOL]
+        gold = turn.evidence or NO_PASSAGE
+        pool = [passage for passage in found if passage == gold or passage not in turn.parts]
+        place = chance.randint(0, min(len(pool), 8))
+        pool[place:place] = [passage for passage in own if passage not in pool]
+        passages = [{"title": passage.title, "text": passage.text} for passage in pool]
+        yield {
+            "user": turn.user,
+            "reply": turn.reply,
+            "passages": passages,
+            "gold": {"title": gold.title, "text": gold.text},
+        }
+        history += (Utterance(turn.reply, wizard=True),)
