@@ -22,7 +22,7 @@ COMMON = "-m kg_bart_agent --seed 1 --lr-scheduler linear --skip-generation true
 PRETRAINING = """
     -t kg_bart_pretraining,kg_bart_dialogues --multitask-weights 1,0.06 -et kg_bart_pretraining
     --lora-rank 32 --control-tokens true --flow-features false --max-knowledge 8 --dropout 0.05
-    -bs 96 -lr 7e-4 -tstep 900 -vstep 900
+    -bs 96 -lr 7e-4 -tstep 700 -vstep 700
 """
 DIALOGUE = f"""
     -t wizard_of_wikipedia,kg_bart_dialogues --multitask-weights 1,0.7 -et {SEEN},{UNSEEN}

@@ -11,19 +11,19 @@ from parlai.core.message import Message
 from parlai.core.opt import Opt
 from parlai.core.params import ParlaiParser
 
-from kg_bart_agent.assistant.pools import training_pool
+from kg_bart_agent.assistant import lexical
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.plugin.options import as_typed
 from kg_bart_agent.tasks.episodes import Episode, EpisodeTeacher, split_of, turn_fields
 from kg_bart_agent.tasks.pairs import read_pairs
-from kg_bart_agent.values import NO_PASSAGE, Style, Turn, Utterance
+from kg_bart_agent.values import NO_PASSAGE, Style
 from kg_bart_agent.words import terms, words
 
 _HELD_OUT = 200  # turns of each kind, at most, in `valid` and in `test`
 _OPENINGS = ("what about", "tell me about", "do you know", "")
-_RIVALS = 8  # sentences that a search adds to those of the window itself
+_RIVALS = 3  # windows that a search adds to the pool
 _UNASKED = 0.4  # the share of unlabelled turns whose message names nothing of the sentence that is wanted
 
 
@@ -80,7 +80,7 @@ def _asking(base: KnowledgeBase, window: Window, at: int, chance: random.Random)
     cues = _some_words(own.text, 0.3, chance)[:6] or words(own.text)[:3]
     cues += _some_words(following[0].text, 0.1, chance)[:2] if following else []
     message = " ".join([chance.choice(_OPENINGS), *words(window.title), *cues]).strip()
-    return _turn(base, window, at, message)
+    return _turn(base, window, at, message, " ".join([window.title, *cues[:3]]))
 
 
 def _reading_on(base: KnowledgeBase, window: Window, at: int, chance: random.Random) -> dict[str, Any]:
@@ -93,10 +93,12 @@ def _reading_on(base: KnowledgeBase, window: Window, at: int, chance: random.Ran
     return _turn(base, window, at, message, window.title) | {"earlier_lines": earlier, "chosen_topic": window.title}
 
 
-def _turn(base: KnowledgeBase, window: Window, at: int, message: str, topic: str = "") -> dict[str, Any]:
+def _turn(base: KnowledgeBase, window: Window, at: int, message: str, cues: str) -> dict[str, Any]:
     own = [window.passage(piece.text) for piece in window.pieces]
-    found = training_pool(base, Turn((Utterance(message),), topic=topic))
-    return turn_fields(message, own[at].text, list(dict.fromkeys([*own, *found[:_RIVALS]])), [own[at]])
+    with base.reading() as snapshot:
+        rivals = snapshot.windows(lexical.search(snapshot, cues, _RIVALS))
+    found = [rival.passage(piece.text) for rival in rivals for piece in rival.pieces]
+    return turn_fields(message, own[at].text, list(dict.fromkeys([*own, *found])), [own[at]])
 
 
 def _some_words(text: str, share: float, chance: random.Random) -> list[str]:
