@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.reranker import Reranker
 from kg_bart_agent.values import Passage, Reply, Utterance
 
 if TYPE_CHECKING:
     from kg_bart_agent.chat import Chat
 
-__all__ = ["Chat", "KgBartError", "Passage", "Reply", "Utterance"]
+__all__ = ["Chat", "KgBartError", "Passage", "Reply", "Reranker", "Utterance"]
 
 
 def __getattr__(name: str) -> object:

@@ -28,12 +28,13 @@ class Chat:
         top_k: int = 5,
         precision: str = "auto",
         replies: str = "auto",
+        reranker: str | None = None,
     ) -> None:
         if top_k < 0:
             raise KgBartError(f"top_k must be 0 or more, not {top_k}.")
         if replies not in list(Replies):
             raise KgBartError(f"replies must be one of {', '.join(Replies)}, not {replies!r}.")
-        self.assistant = Assistant(knowledge_base, Models(precision), top_k)
+        self.assistant = Assistant(knowledge_base, Models(precision, reranker=reranker), top_k)
         self.writer = Writer(Replies(replies), self.assistant.models, lambda: self.pipeline)
         self.saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
         self.decoding = Decoding(copy_bonus=COPY_BONUS[self.saved.options["recipe"]])

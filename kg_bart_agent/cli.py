@@ -102,7 +102,8 @@ def _remove(args: argparse.Namespace) -> int:
 def _search(args: argparse.Namespace) -> int:
     from kg_bart_agent.chat import Chat
 
-    answer = Chat(args.file, args.model_file).assistant.answer(Turn((Utterance(" ".join(args.question)),)))
+    chat = Chat(args.file, args.model_file, reranker=args.reranker)
+    answer = chat.assistant.answer(Turn((Utterance(" ".join(args.question)),)))
     if not answer.reply.citations:
         print("Nothing in the base answers that." + " These are nearest:" * bool(answer.ranking))
     for passage in answer.ranking[: args.top]:
@@ -137,7 +138,7 @@ def _chat(args: argparse.Namespace) -> int:
     from kg_bart_agent.chat import Chat
     from kg_bart_agent.terminal import converse
 
-    converse(Chat(path, args.model_file, replies=args.replies))
+    converse(Chat(path, args.model_file, replies=args.replies, reranker=args.reranker))
     return 0
 
 
@@ -150,7 +151,9 @@ def _serve(args: argparse.Namespace) -> int:
         path, folder = _open(args, create=True)
         from kg_bart_agent.chat import Chat
 
-        serve(listener, partial(Chat, path, args.model_file, replies=args.replies), access, folder)
+        serve(
+            listener, partial(Chat, path, args.model_file, replies=args.replies, reranker=args.reranker), access, folder
+        )
     return 0
 
 
@@ -191,6 +194,7 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("file", type=Path, metavar="FILE", help="the knowledge base")
         if model:
             sub.add_argument("-mf", "--model-file", default=SHIPPED_NAME, help="default: %(default)s")
+            sub.add_argument("--reranker", metavar="MODULE:CLASS", help="your own kg_bart_agent.Reranker")
         return sub
 
     sub = command(_index, "add files and folders to a knowledge base, or bring it up to date")

@@ -1,20 +1,54 @@
 """The small public models of a chat: the filter's four, and the support check's. Each is loaded when first needed."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 
+from kg_bart_agent import extensions
+from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.bert import EMBEDDER, RETRIEVER, Embedder, Reader, Reading, Reranker, shared_embedder
 from kg_bart_agent.model.entailment import Entailment
 from kg_bart_agent.runtime.precision import NARROW, resolve
 
 
+def _reranker_class(name: str) -> type:
+    found = extensions.load(name, "--reranker")
+    cure = "Name a subclass of kg_bart_agent.Reranker that is built with no arguments and has __call__(pairs)."
+    if not inspect.isclass(found) or inspect.isabstract(found) or "__call__" not in dir(found):
+        raise KgBartError(f"{name!r} is not a reranker. {cure}")
+    try:
+        inspect.signature(found).bind()
+    except TypeError as error:
+        raise KgBartError(f"Cannot build the reranker {name!r} ({error}). {cure}") from error
+    return found
+
+
+def _checked(scores: Any, pairs: int) -> list[float]:
+    """A user's reranker may return anything, and a NaN would spoil the ranking silently."""
+    cure = "It must return a list with one finite logit for each pair."
+    try:
+        logits = [float(score) for score in scores]
+    except (TypeError, ValueError) as error:
+        raise KgBartError(f"The reranker did not return numbers ({error}). {cure}") from error
+    if len(logits) != pairs:
+        raise KgBartError(f"The reranker returned {len(logits)} scores for {pairs} pairs. {cure}")
+    if not np.isfinite(logits).all():
+        raise KgBartError(f"The reranker returned a score that is NaN or infinite. {cure}")
+    return logits
+
+
 class Models:
-    def __init__(self, precision: str = "auto", device: torch.device | None = None) -> None:
+    def __init__(
+        self, precision: str = "auto", device: torch.device | None = None, reranker: str | None = None
+    ) -> None:
+        """`reranker` names a `kg_bart_agent.Reranker` as `module:Class`, to stand in for the shipped one."""
         self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.precision = resolve(precision, self.device, NARROW)
+        self._own_reranker = _reranker_class(reranker) if reranker else None
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -25,7 +59,9 @@ class Models:
         return Embedder(RETRIEVER, self.precision, self.device)
 
     @cached_property
-    def _reranker(self) -> Reranker:
+    def _reranker(self) -> Callable[[Sequence[tuple[str, str]]], list[float]]:
+        if self._own_reranker:
+            return self._own_reranker()
         return Reranker(self.precision, self.device)
 
     @cached_property
@@ -63,7 +99,7 @@ class Models:
         return self._embedder.tokenizer.token_to_id(word) is not None
 
     def rerank(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        return self._reranker(pairs)
+        return _checked(self._reranker(pairs), len(pairs)) if pairs else []
 
     def read(self, pairs: Sequence[tuple[str, str]]) -> list[Reading]:
         return self._reader(pairs)
