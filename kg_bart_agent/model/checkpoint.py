@@ -106,14 +106,14 @@ class Checkpoint:
         write_whole(path, save(tensors, {"kg_bart": json.dumps(head)}))
 
     def build(self, dropout: float | None = None) -> KgBart:
-        """The network, on the CPU. It takes the weights over, and they leave this object."""
-        shape, weights, self.weights = self.shape, self.weights, {}
+        """The network, on the CPU. It may share tensors with this object, which the caller should then let go."""
+        shape, weights = self.shape, self.weights
         if dropout is not None:
             shape = replace(shape, dropout=dropout, attention_dropout=dropout, activation_dropout=dropout)
         with torch.device("meta"):
             bart = Bart(shape)
         if weights and not self.architecture.lora_rank:
-            base = _section(weights, "bart.")
+            base = {name: value.float() for name, value in _section(weights, "bart.").items()}
         else:
             base = pretrained.bart_weights(self.bart_model, shape)
             fingerprint = _fingerprint(base)
