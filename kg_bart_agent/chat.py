@@ -1,7 +1,6 @@
 """Cited replies from Python, with no ParlAI in sight."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -28,13 +27,14 @@ class Chat:
         top_k: int = 5,
         precision: str = "auto",
         replies: str = "auto",
+        device: str = "auto",
         reranker: str | None = None,
     ) -> None:
         if top_k < 0:
             raise KgBartError(f"top_k must be 0 or more, not {top_k}.")
         if replies not in list(Replies):
             raise KgBartError(f"replies must be one of {', '.join(Replies)}, not {replies!r}.")
-        self.assistant = Assistant(knowledge_base, Models(precision, reranker=reranker), top_k)
+        self.assistant = Assistant(knowledge_base, Models(precision, device, reranker), top_k)
         self.writer = Writer(Replies(replies), self.assistant.models, lambda: self.pipeline)
         self.saved = Checkpoint.read(SHIPPED if model == SHIPPED_NAME else model)
         self.decoding = Decoding(copy_bonus=COPY_BONUS[self.saved.options["recipe"]])
@@ -50,8 +50,8 @@ class Chat:
     @cached_property
     def pipeline(self) -> Pipeline:
         """BART, which is loaded when a reply first needs it."""
-        network = replace(self.saved).build()  # from a copy, so that a failed download can be tried again
-        self.saved.weights = {}
+        network = self.saved.build()
+        self.saved.weights = {}  # the network has them now
         engine = Engine(network.to(self.assistant.models.device), self.precision, release=True)
         return Pipeline(engine, decoding=self.decoding)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from kg_bart_agent.documents import indexing
@@ -18,6 +19,9 @@ from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.serve.folder import Folder, default_base
 from kg_bart_agent.values import REPLIES_HELP, SEEN, SHIPPED_NAME, UNSEEN, Replies, Turn, Utterance
+
+if TYPE_CHECKING:
+    from kg_bart_agent.chat import Chat
 
 
 def _index(args: argparse.Namespace) -> int:
@@ -30,7 +34,7 @@ def _index(args: argparse.Namespace) -> int:
     outcome = indexing.index(base, paths, progress=sys.stderr.isatty(), remove_all=args.remove_all)
     _print_outcome(outcome, base)
     if not args.words_only:
-        _fill_vectors(base)
+        _fill_vectors(base, args.device)
     return 1 if outcome.failures else 0
 
 
@@ -51,7 +55,7 @@ def _print_outcome(outcome: indexing.Outcome, base: KnowledgeBase) -> None:
     )
 
 
-def _fill_vectors(base: KnowledgeBase) -> None:
+def _fill_vectors(base: KnowledgeBase, device: str) -> None:
     with base.reading() as snapshot:
         missing = snapshot.count_unembedded()
     if not missing:
@@ -60,8 +64,9 @@ def _fill_vectors(base: KnowledgeBase) -> None:
     from kg_bart_agent.assistant import vectors
     from kg_bart_agent.assistant.models import Models
 
+    models = Models(device=device)
     try:
-        vectors.fill(base, Models().embed_windows, progress=sys.stderr.isatty())
+        vectors.fill(base, models.embed_windows, progress=sys.stderr.isatty())
     except KgBartError as error:  # the documents are stored all the same
         print(f"note: some vectors are missing, until `kg-bart index {base.path}` is run. {error}", file=sys.stderr)
 
@@ -99,11 +104,14 @@ def _remove(args: argparse.Namespace) -> int:
     return 0
 
 
-def _search(args: argparse.Namespace) -> int:
+def _new_chat(base: Path | None, args: argparse.Namespace) -> "Chat":
     from kg_bart_agent.chat import Chat
 
-    chat = Chat(args.file, args.model_file, reranker=args.reranker)
-    answer = chat.assistant.answer(Turn((Utterance(" ".join(args.question)),)))
+    return Chat(base, args.model_file, replies=args.replies, device=args.device, reranker=args.reranker)
+
+
+def _search(args: argparse.Namespace) -> int:
+    answer = _new_chat(args.file, args).assistant.answer(Turn((Utterance(" ".join(args.question)),)))
     if not answer.reply.citations:
         print("Nothing in the base answers that." + " These are nearest:" * bool(answer.ranking))
     for passage in answer.ranking[: args.top]:
@@ -134,11 +142,10 @@ def _open(args: argparse.Namespace, *, create: bool) -> tuple[Path | None, Folde
 def _chat(args: argparse.Namespace) -> int:
     path, folder = _open(args, create=False)
     if folder:
-        _fill_vectors(folder.base)
-    from kg_bart_agent.chat import Chat
+        _fill_vectors(folder.base, args.device)
     from kg_bart_agent.terminal import converse
 
-    converse(Chat(path, args.model_file, replies=args.replies, reranker=args.reranker))
+    converse(_new_chat(path, args))
     return 0
 
 
@@ -149,11 +156,20 @@ def _serve(args: argparse.Namespace) -> int:
     access = Access(os.environ.get("KG_BART_API_KEY") or None, args.allow_host, args.allow_origin)
     with listen(args.host, args.port, access) as listener:
         path, folder = _open(args, create=True)
-        from kg_bart_agent.chat import Chat
+        serve(listener, partial(_new_chat, path, args), access, folder)
+    return 0
 
-        serve(
-            listener, partial(Chat, path, args.model_file, replies=args.replies, reranker=args.reranker), access, folder
-        )
+
+def _download(args: argparse.Namespace) -> int:
+    if args.bart_model and not args.recipe:
+        raise KgBartError("--bart-model goes with --recipe. A trained model names its own base.")
+    from kg_bart_agent import download
+
+    if args.recipe:
+        names = download.for_recipe(args.recipe, args.bart_model)
+    else:
+        names = download.for_chat(args.model_file, Replies(args.replies))
+    download.download([*names, *download.for_scores(args.scores)])
     return 0
 
 
@@ -181,52 +197,102 @@ def _report(args: argparse.Namespace) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="kg-bart", description="Chat over your own documents.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+def _command(commands: argparse._SubParsersAction, run: Callable[..., int], about: str) -> argparse.ArgumentParser:
+    command = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about, allow_abbrev=False)
+    command.set_defaults(run=run)
+    return command
 
-    def command(
-        run: Callable[..., int], about: str, *, base: bool = True, model: bool = False
-    ) -> argparse.ArgumentParser:
-        sub = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about, allow_abbrev=False)
-        sub.set_defaults(run=run)
-        if base:
-            sub.add_argument("file", type=Path, metavar="FILE", help="the knowledge base")
-        if model:
-            sub.add_argument("-mf", "--model-file", default=SHIPPED_NAME, help="default: %(default)s")
-            sub.add_argument("--reranker", metavar="MODULE:CLASS", help="your own kg_bart_agent.Reranker")
-        return sub
 
-    sub = command(_index, "add files and folders to a knowledge base, or bring it up to date")
-    sub.add_argument("paths", nargs="*", metavar="PATH", help=" ".join(EXTENSIONS))
-    sub.add_argument("--words-only", action="store_true", help="leave the vectors for a later run, and load no model")
-    sub.add_argument("--remove-all", action="store_true", help="let a folder that is now empty lose its documents")
-    command(_list, "show what a knowledge base holds")
-    sub = command(_remove, "take documents out of a knowledge base; the files stay")
-    sub.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or a name from `kg-bart list`")
-    sub = command(_search, "show what a question would retrieve", model=True)
-    sub.add_argument("question", nargs="+", metavar="QUESTION")
-    sub.add_argument("-n", "--top", type=int, default=10, help="passages to show (default: 10)")
-    chat = command(_chat, "chat over a folder in the terminal", base=False, model=True)
-    serve = command(_serve, "serve the chat page and an OpenAI-style API", base=False, model=True)
-    for add in (chat.add_argument, serve.add_argument):
+def _add_base(command: argparse.ArgumentParser) -> None:
+    command.add_argument("file", type=Path, metavar="FILE", help="the knowledge base")
+
+
+def _add_device(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--device", default="auto", help="auto (a GPU if one works), cpu, cuda or cuda:N")
+
+
+def _add_models(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-mf", "--model-file", default=SHIPPED_NAME, help="default: %(default)s")
+    command.add_argument("--reranker", metavar="MODULE:CLASS", help="your own kg_bart_agent.Reranker")
+    _add_device(command)
+
+
+def _add_replies(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--replies", choices=[mode.value for mode in Replies], default="auto", help=REPLIES_HELP)
+
+
+def _add_scores(command: argparse.ArgumentParser, about: str) -> None:
+    command.add_argument("--scores", nargs="+", choices=["groundedness", "usr"], default=[], help=about)
+
+
+def _base_commands(commands: argparse._SubParsersAction) -> None:
+    index = _command(commands, _index, "add files and folders to a knowledge base, or bring it up to date")
+    _add_base(index)
+    add = index.add_argument
+    add("paths", nargs="*", metavar="PATH", help=" ".join(EXTENSIONS))
+    add("--words-only", action="store_true", help="leave the vectors for a later run, and load no model")
+    add("--remove-all", action="store_true", help="let a folder that is now empty lose its documents")
+    _add_device(index)
+
+    _add_base(_command(commands, _list, "show what a knowledge base holds"))
+
+    remove = _command(commands, _remove, "take documents out of a knowledge base; the files stay")
+    _add_base(remove)
+    remove.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or a name from `kg-bart list`")
+
+    search = _command(commands, _search, "show what a question would retrieve")
+    search.set_defaults(replies="quoted")
+    _add_base(search)
+    search.add_argument("question", nargs="+", metavar="QUESTION")
+    search.add_argument("-n", "--top", type=int, default=10, help="passages to show (default: 10)")
+    _add_models(search)
+
+
+def _chat_commands(commands: argparse._SubParsersAction) -> None:
+    chat = _command(commands, _chat, "chat over a folder in the terminal")
+    serve = _command(commands, _serve, "serve the chat page and an OpenAI-style API")
+    for command in (chat, serve):
+        add = command.add_argument
         add("folder", nargs="?", metavar="FOLDER", help="to index first; with no folder and no base, the sample")
         add("--knowledge-base", type=Path, metavar="FILE", help="default: the folder's own, in your data directory")
-        add("--replies", choices=[mode.value for mode in Replies], default="auto", help=REPLIES_HELP)
+        _add_replies(command)
+        _add_models(command)
     add = serve.add_argument
     add("--host", default="127.0.0.1", help="any but loopback needs KG_BART_API_KEY")
     add("--port", type=int, default=8000)
     add("--allow-host", type=_host, action="append", default=[], metavar="NAME", help="a name that a proxy passes on")
     add("--allow-origin", type=_origin, action="append", default=[], metavar="URL", help="a site that may call the API")
-    sub = command(_report, "write the paper's tables and figures for one model, or compare several", base=False)
-    sub.epilog = "Any other option goes to ParlAI, as with `parlai eval_model`."
-    add = sub.add_argument
+
+
+def _report_command(commands: argparse._SubParsersAction) -> None:
+    report = _command(commands, _report, "write the paper's tables and figures for one model, or compare several")
+    report.epilog = "Any other option goes to ParlAI, as with `parlai eval_model`."
+    add = report.add_argument
     add("-mf", "--model-file", nargs="+", action="extend", metavar="MODEL", help=f"default: {SHIPPED_NAME}")
     add("--out", type=Path, required=True, metavar="DIR", help="for index.html, report.json and the plots")
     add("-t", "--task", default=f"{SEEN},{UNSEEN}", help="separated by commas (default: Wizard, seen and unseen)")
     add("-dt", "--datatype", choices=["test", "valid"], default="test", help="default: test")
     add("--sweep", nargs="+", type=int, default=[0, 1, 5, 10, 15, 20], metavar="K", help="default: 0 1 5 10 15 20")
-    add("--scores", nargs="+", choices=["groundedness", "usr"], default=[], help="these download public models")
+    _add_scores(report, "these download public models")
+
+
+def _download_command(commands: argparse._SubParsersAction) -> None:
+    download = _command(commands, _download, "fetch the public models of a chat or a recipe, for use offline")
+    add = download.add_mutually_exclusive_group().add_argument
+    add("-mf", "--model-file", default=SHIPPED_NAME, help="to chat with or evaluate (default: %(default)s)")
+    add("--recipe", choices=["fast", "paper"], help="fetch what training needs instead")
+    download.add_argument("--bart-model", metavar="NAME", help="in the place of the recipe's own")
+    _add_replies(download)
+    _add_scores(download, "also the models of `kg-bart report --scores`")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kg-bart", description="Chat over your own documents.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _base_commands(commands)
+    _chat_commands(commands)
+    _report_command(commands)
+    _download_command(commands)
     return parser
 
 

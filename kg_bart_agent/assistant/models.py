@@ -12,6 +12,7 @@ from kg_bart_agent import extensions
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.bert import EMBEDDER, RETRIEVER, Embedder, Reader, Reading, Reranker, shared_embedder
 from kg_bart_agent.model.entailment import Entailment
+from kg_bart_agent.runtime.devices import choose_device
 from kg_bart_agent.runtime.precision import NARROW, resolve
 
 
@@ -43,10 +44,10 @@ def _checked(scores: Any, pairs: int) -> list[float]:
 
 class Models:
     def __init__(
-        self, precision: str = "auto", device: torch.device | None = None, reranker: str | None = None
+        self, precision: str = "auto", device: torch.device | str | None = None, reranker: str | None = None
     ) -> None:
         """`reranker` names a `kg_bart_agent.Reranker` as `module:Class`, to stand in for the shipped one."""
-        self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = choose_device(device or "auto")
         self.precision = resolve(precision, self.device, NARROW)
         self._own_reranker = _reranker_class(reranker) if reranker else None
 

@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,7 +15,7 @@ import torch.nn.functional as F
 from tokenizers import Encoding, Tokenizer
 from torch import Tensor, nn
 
-from kg_bart_agent.model import pretrained
+from kg_bart_agent.model import hub, pretrained
 from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear
 from kg_bart_agent.model.tokens import encodable
 from kg_bart_agent.runtime import precision as precisions
@@ -56,8 +55,8 @@ class Bert:
         """With no precision, the layers are left for the caller to `pack`."""
         self.device = device or torch.device("cpu")
         with pretrained.reading(name, "Or put a copy into the Hugging Face cache."):
-            config = json.loads(Path(pretrained.fetch(name, "config.json")).read_bytes())
-            self.tokenizer = Tokenizer.from_file(pretrained.fetch(name, "tokenizer.json"))
+            config = json.loads((hub.config_folder(name) / "config.json").read_bytes())
+            self.tokenizer = Tokenizer.from_file(str(hub.fetch(name, "tokenizer.json")))
             weights = pretrained.read_weights(name)
         prefix = f"{config['model_type']}."
         self.weights = {key.removeprefix(prefix): weights.pop(key).to(self.device) for key in list(weights)}

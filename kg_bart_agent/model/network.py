@@ -66,9 +66,7 @@ class KgBart(nn.Module):
             for layer in self.linear_layers():
                 if layer is not bart.output:
                     layer.adapt(architecture.lora_rank)
-        # The query and key tokens start as <mask>, which gathers its surroundings, or else in the place of <s>.
-        like = vocabulary.tokenizer.token_to_id("<mask>") if architecture.start_token else None
-        self.query_and_key = nn.Parameter(bart.output.weight.detach()[[like or vocabulary.start] * 2])
+        self.query_and_key = nn.Parameter(bart.output.weight.detach()[[self._initial_marker()] * 2])
         self.controls: nn.Parameter | None = None
         if vocabulary.controls:  # each starts as the first token of its name
             names = [vocabulary.encode(f" {style}")[0] for style in vocabulary.controls]
@@ -79,6 +77,12 @@ class KgBart(nn.Module):
         if architecture.start_token:  # equal projections score by likeness from the first step, and learn far sooner
             self.key_projection.weight.data.copy_(nn.init.orthogonal_(self.query_projection.weight, 1.5))
         self.flow = Flow(architecture.embedder) if architecture.flow_features else None
+
+    def _initial_marker(self) -> int:
+        """The token that the query and key tokens start as: <mask>, which gathers its surroundings, or else <s>."""
+        mask = self.vocabulary.tokenizer.token_to_id("<mask>")
+        has_embedding = mask is not None and mask < self.bart.shape.vocab_size  # bart-large-cnn's has none
+        return mask if self.architecture.start_token and has_embedding else self.vocabulary.start
 
     @property
     def device(self) -> torch.device:

@@ -1,7 +1,6 @@
-"""Public weights, configs and tokenizers, from the Hugging Face hub or a folder.
+"""Public weights, configs and tokenizers, under our names.
 
-`transformers` takes seconds to import, so it is imported only where it is needed: to start a new
-model, or to read weights that are not one safetensors file.
+`transformers` takes seconds to import, so it is imported only to start a new model.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,14 +9,13 @@ from dataclasses import fields
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.bart import BartShape
+from kg_bart_agent.model.hub import HubError, config_folder, fetch, first_line, weight_files
 
 # Our name for each part of a layer, and Hugging Face's. Several names are stacked into one matrix.
 _PARTS = {
@@ -38,29 +36,31 @@ _DECODER_PARTS = _PARTS | {
 
 @contextmanager
 def reading(name: str, cure: str = "Or give --bart-model a folder that holds the model.") -> Iterator[None]:
-    """Turn a failed download or a damaged file into one short error."""
+    """Turn a damaged file into one short error, and add the caller's cure to that of a failed download."""
     try:
         yield
-    except (OSError, ValueError, KeyError, SafetensorError, EntryNotFoundError) as error:
-        cause = (str(error) or type(error).__name__).splitlines()[0][:200]
+    except HubError as error:
+        raise KgBartError(f"{error} {cure}".strip()) from error
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise KgBartError(
-            f"Cannot load {name!r} ({cause}). Check the name and your connection to huggingface.co. {cure}"
+            f"Cannot load {name!r} ({first_line(error)}). Its files are damaged: delete them, and fetch them again."
         ) from error
 
 
-def fetch(name: str, filename: str) -> str:
-    """A model's file. One that was downloaded before is used without asking the hub."""
-    if Path(name).is_dir():
-        return str(Path(name, filename))
-    if Path(name).is_absolute():
-        raise KgBartError(f"There is no folder {name}. Say where the model is now with --bart-model or --embedder.")
-    cached = try_to_load_from_cache(name, filename)
-    return cached if isinstance(cached, str) else hf_hub_download(name, filename)
-
-
 def read_weights(name: str) -> dict[str, Tensor]:
-    # Not mapped into memory, so that each matrix is really freed once it has been packed.
-    return load_file(fetch(name, "model.safetensors"), backend="pread")
+    weights: dict[str, Tensor] = {}
+    for path in weight_files(name):
+        # Not mapped into memory, so that each matrix is really freed once it has been packed.
+        weights |= load_file(path, backend="pread") if path.suffix == ".safetensors" else _unpickle(path)
+    return weights
+
+
+def _unpickle(path: Path) -> dict[str, Tensor]:
+    """Tensors only, so that the file cannot run code."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged pickle can raise anything
+        raise ValueError(f"{path} is not a whole file of plain tensors") from error
 
 
 def rename(weights: dict[str, Tensor], theirs: str, ours: str, parts: Mapping[str, list[str]]) -> dict[str, Tensor]:
@@ -95,14 +95,7 @@ def rename_bart(weights: dict[str, Tensor], shape: BartShape) -> dict[str, Tenso
 
 def bart_weights(name: str, shape: BartShape) -> dict[str, Tensor]:
     with reading(name):
-        try:
-            weights = read_weights(name)
-        except LocalEntryNotFoundError:  # the hub cannot be reached
-            raise
-        except (RemoteEntryNotFoundError, FileNotFoundError):
-            from transformers import BartForConditionalGeneration
-
-            weights = dict(BartForConditionalGeneration.from_pretrained(name).state_dict())
+        weights = read_weights(name)
     try:
         return rename_bart(weights, shape)
     except KeyError as error:
@@ -118,5 +111,7 @@ def bart_shape_and_tokenizer(name: str) -> tuple[BartShape, str]:
         config = BartConfig.from_json_file(path)
         if config.model_type != "bart" or config.activation_function != "gelu":
             raise KgBartError(f"{name!r} is not a BART. Try --bart-model facebook/bart-base.")
-        tokenizer = AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str()
-    return BartShape(**{f.name: getattr(config, f.name) for f in fields(BartShape)}), tokenizer
+        tokenizer = AutoTokenizer.from_pretrained(config_folder(name), local_files_only=True)
+    return BartShape(
+        **{f.name: getattr(config, f.name) for f in fields(BartShape)}
+    ), tokenizer.backend_tokenizer.to_str()

@@ -1,18 +1,20 @@
 """Scores that need no reference reply. Each loads its public models by name when it is made."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from kg_bart_agent.model import hub
 from kg_bart_agent.model.bert import EMBEDDER, ENTAILMENT, shared_embedder
 from kg_bart_agent.model.pretrained import reading
 from kg_bart_agent.model.tokens import encodable
 from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.devices import choose_device
 from kg_bart_agent.words import terms, words
 
 MASKED_LM = "FacebookAI/roberta-base"
@@ -25,7 +27,7 @@ class Exchange(NamedTuple):
 
 
 class Judge(Protocol):
-    models: tuple[str, ...]
+    models: ClassVar[tuple[str, ...]]
 
     def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]: ...
 
@@ -37,10 +39,11 @@ class _Public:
         import transformers
 
         transformers.logging.disable_progress_bar()
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = choose_device()
         with reading(name, "Or leave out --scores."):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, split_special_tokens=True)
-            self.model = getattr(transformers, kind).from_pretrained(name).to(self.device).eval()
+            folder = hub.model_folder(name)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
+            self.model = getattr(transformers, kind).from_pretrained(folder).to(self.device).eval()
         self.precision = precision.resolve("auto", self.device, self.model.config.hidden_size)
         self.model.to(torch.bfloat16 if self.precision == "bf16" else torch.float32)
 
@@ -60,7 +63,7 @@ def overlap(passage: str, reply: str) -> float:
 class Groundedness(_Public):
     """From 0 to 1, for the passage that supports the reply best: the mean of entailment and word overlap."""
 
-    models: tuple[str, ...] = (ENTAILMENT,)
+    models: ClassVar[tuple[str, ...]] = (ENTAILMENT,)
 
     def __init__(self) -> None:
         super().__init__(ENTAILMENT, "AutoModelForSequenceClassification")
@@ -81,7 +84,7 @@ class Groundedness(_Public):
 class Usr(_Public):
     """After Mehri and Eskenazi (2020), from models that were never tuned on dialogue or on ratings."""
 
-    models: tuple[str, ...] = (MASKED_LM, EMBEDDER)
+    models: ClassVar[tuple[str, ...]] = (MASKED_LM, EMBEDDER)
     # The mean and standard deviation of each part, over human replies in Wizard of Wikipedia's validation turns.
     HUMAN = {
         "usr_natural": (-2.08, 1.04),
@@ -120,4 +123,4 @@ class Usr(_Public):
         return -torch.nn.functional.cross_entropy(self.model.lm_head(states).float(), ids[places]).item()
 
 
-JUDGES: dict[str, Callable[[], Judge]] = {"groundedness": Groundedness, "usr": Usr}
+JUDGES: dict[str, type[Judge]] = {"groundedness": Groundedness, "usr": Usr}
