@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The first that PyTorch has a wheel for. With none, python3's check says what is wrong.
+PYTHONS := python3 python3.14 python3.13 python3.12 python3.11
+PYTHON ?= $(or $(shell for p in $(PYTHONS); do $$p check_python.py 2>/dev/null && echo $$p && break; done),python3)
 BIN := .venv/bin
 # ParlAI's own default lies inside the environment, and would go with it.
 export PARLAI_DATAPATH ?= $(CURDIR)/data
@@ -30,7 +32,7 @@ clients: install
 install: .venv/installed
 
 .venv/installed: setup.py constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
+	@$(PYTHON) check_python.py
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@test "$(origin PYTHON)" = file -o "`$(BIN)/python -V`" = "`$(PYTHON) -V`" || { echo "Remove .venv first: it has another Python."; exit 1; }
 	$(BIN)/python -m pip install -c constraints.txt -e '.[test,lint]'

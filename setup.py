@@ -20,7 +20,7 @@ setup(
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",  # PyTorch 2.13 has no wheel for a newer one
     packages=[*find_packages(include=["kg_bart_agent*"]), *PLACED],
     package_dir={"kg_bart_agent": "kg_bart_agent", **PLACED},
     package_data={
@@ -38,7 +38,7 @@ setup(
     install_requires=[
         "parlai==1.5.1",  # the newest whose own pins allow today's PyTorch, transformers and NumPy
         "setuptools<81",  # ParlAI imports pkg_resources
-        "torch>=2.13",
+        "torch>=2.11,<2.14",  # the oldest and newest that the tests run on
         "transformers>=5",
         "safetensors>=0.8",
         "huggingface_hub>=1",
