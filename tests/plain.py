@@ -1,10 +1,13 @@
 """The paper, written plainly on stock transformers: padded, uncached and one step at a time.
 
-It is the oracle for every fast path and the baseline of every benchmark. It shares only tokenising
-with the product, and it searches with ParlAI's own classes.
+It is the oracle for every fast path and the baseline of every benchmark. `Plain` copies a network's
+weights, and runs none of its layers, scores or losses. It shares only tokenising and the flow features
+with the product, and it searches with ParlAI's own classes. `PlainAgent` puts it behind the product's agent.
 """
 
 import copy
+import math
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -16,13 +19,13 @@ from transformers import BartForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
 from kg_bart_agent.agent import KgBartAgent
-from kg_bart_agent.model.flow import flow_features
-from kg_bart_agent.model.layers import ADAPTER_SCALE
+from kg_bart_agent.model.hub import REVISIONS
 from kg_bart_agent.model.tokens import WIZARD
-from kg_bart_agent.model.training import with_gold
 from kg_bart_agent.values import NO_PASSAGE
 
-HEADS = ("query_and_key", "segments", "query_projection", "key_projection", "flow")
+ADAPTER_SCALE = 2.0
+COPIED = ("query_and_key", "controls", "segments", "query_projection", "key_projection")
+HEADS = (*COPIED, "flow")
 ADAPTED = {
     "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     "out": ("self_attn.out_proj",),
@@ -34,14 +37,36 @@ ADAPTED = {
 }
 
 
+def with_gold(example):
+    """A gold passage that the pool lacks goes at its end."""
+    missing = [passage for passage in example.gold if passage not in example.turn.pool]
+    return replace(example, turn=replace(example.turn, pool=(*example.turn.pool, *missing)))
+
+
+def gold_loss(scores, passages, example):
+    """Minus the log of the probability that the scores give to the gold passages together."""
+    places = [at for at, passage in enumerate(passages) if passage in example.gold]
+    return -scores.log_softmax(0)[places].logsumexp(0)
+
+
+def stock_flow(flow):
+    width, inputs = flow[0].weight.shape
+    stock = nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, 1, bias=False))
+    stock.load_state_dict(flow.state_dict())
+    return stock
+
+
 class Plain(nn.Module):
     def __init__(self, bart_model, network):
         """The base weights, with copies of the network's new parts and its adapters merged in."""
         super().__init__()
-        self.bart = BartForConditionalGeneration.from_pretrained(bart_model)
+        self.bart = BartForConditionalGeneration.from_pretrained(bart_model, revision=REVISIONS.get(bart_model, "main"))
         self.words, self.architecture = network.vocabulary, network.architecture
-        for name in HEADS:
+        for name in COPIED:
             setattr(self, name, copy.deepcopy(getattr(network, name)))
+        self.flow = None
+        if network.flow is not None:
+            self.flow, self.flow_features = stock_flow(network.flow), network.flow.features
         for name, layer in network.bart.named_modules():
             if getattr(layer, "up", None) is not None:
                 stem, _, part = name.rpartition(".")
@@ -59,8 +84,11 @@ class Plain(nn.Module):
         encoder = self.bart.model.encoder
         ids, segments = self.pad([s.ids for s in sequences]), self.pad([s.segments for s in sequences])
         new = ids >= self.words.query
-        query_or_key = F.embedding((ids == self.words.key).long(), self.query_and_key)
-        embedded = torch.where(new[..., None], query_or_key, encoder.embed_tokens(ids * ~new))
+        tokens = [self.words.query, self.words.key, *self.words.controls.values()]
+        vectors = self.query_and_key if self.controls is None else torch.cat([self.query_and_key, self.controls])
+        rows = sum((ids == token) * row for row, token in enumerate(tokens))
+        added = F.embedding(rows, vectors) * encoder.embed_tokens.embed_scale
+        embedded = torch.where(new[..., None], added, encoder.embed_tokens(ids * ~new))
         embedded = embedded + F.embedding(segments, self.segments)
         return encoder(inputs_embeds=embedded, attention_mask=self.pad([[1] * len(s) for s in sequences]))[0]
 
@@ -76,16 +104,25 @@ class Plain(nn.Module):
         )
         return contexts, states, scores.float()
 
+    def flow_scores(self, turn):
+        (features,) = self.flow_features([turn], "fp32")
+        return self.flow(torch.tensor(features, device=self.segments.device))[:, 0]
+
+    def recall(self, states, scores, context):
+        """One turn's memory and its attention bias, from the states and scores of its passages."""
+        bias = []
+        for own, score in zip(states, scores, strict=True):
+            shortfall = (score - scores.max()) * self.architecture.ranked_memory
+            bias.append(shortfall.expand(len(own)))
+        return torch.cat([*states, context]), torch.cat([*bias, scores.new_zeros(len(context))])
+
     def select(self, turn, k):
         """The ranking, its log-probabilities, and the memory of the top k with its attention bias."""
         (context,), states, (scores,) = self.read([turn], turn.candidates)
         if self.flow is not None:
-            scores = scores + self.flow(torch.tensor(flow_features(turn), device=scores.device))[:, 0]
+            scores = self.architecture.key_weight * scores + self.flow_scores(turn)
         scores, order = scores.log_softmax(0).sort(descending=True, stable=True)
-        memory = torch.cat([*(states[i] for i in order[:k]), context])
-        dimmed = (scores - scores[0]) * self.architecture.ranked_memory
-        bias = [dimmed[n].expand(len(states[i])) for n, i in enumerate(order[:k])]
-        bias = torch.cat([*bias, scores.new_zeros(len(context))])
+        memory, bias = self.recall([states[i] for i in order[:k]], scores[:k], context)
         return [turn.candidates[i] for i in order], scores, (memory[None], bias[None])
 
     def decode(self, tokens, memory, **options):
@@ -124,6 +161,38 @@ class Plain(nn.Module):
         bias = self.pad([[0.0] * len(memory) for memory in memories], -torch.inf)
         memory = (pad_sequence(memories, batch_first=True), bias)
         return selection + self.reply_loss(memory, [example.reply for example in examples])
+
+    def fast_loss(self, examples, drawn, k, max_knowledge, key_penalty, replayed=()):
+        """The fast recipe's loss, given each example's drawn candidates and the turns that flow sees again."""
+        examples = [with_gold(example) for example in examples]
+        flow_losses = []
+        for example in [*examples, *map(with_gold, replayed)]:
+            flow_losses.append(gold_loss(self.flow_scores(example.turn), example.turn.candidates, example))
+
+        pooled = list(dict.fromkeys(passage for row in drawn for passage in row))
+        contexts, states, all_products = self.read([example.turn for example in examples], pooled)
+        selection_losses, memories = [], []
+        for example, own, context, row in zip(examples, drawn, contexts, all_products, strict=True):
+            columns = [pooled.index(passage) for passage in own]
+            products = row[columns]
+            flow = self.flow_scores(example.turn).log_softmax(0).detach()
+            flow = flow[[example.turn.candidates.index(passage) for passage in own]]
+            if self.architecture.key_weight == 1:
+                residual = gold_loss(products + flow.clamp(min=math.log(1 / max_knowledge)), own, example)
+                selection_losses.append(residual + key_penalty * (products - products.mean()).square().sum())
+            else:  # query . key learns to select alone, among the whole batch's candidates
+                selection_losses.append(gold_loss(row, pooled, example))
+
+            scores = (self.architecture.key_weight * products + flow).detach()
+            gold = own.index(example.gold[0])
+            rivals = [at for at in scores.argsort(descending=True).tolist() if at != gold]
+            kept = [gold] if example.gold[0] == NO_PASSAGE else [gold, *rivals][:k]
+            memories.append(self.recall([states[columns[at]] for at in kept], scores[kept], context))
+
+        recalled, biases = zip(*memories, strict=True)
+        memory = pad_sequence(recalled, batch_first=True), pad_sequence(biases, True, -torch.inf)
+        reply_loss = self.reply_loss(memory, [example.reply for example in examples])
+        return torch.stack(flow_losses).mean() + torch.stack(selection_losses).mean() + reply_loss
 
     def search(self, turn, memory, options, length=None, best=()):
         """ParlAI's search: (tokens, score), best first. With `length`, exactly that many steps."""

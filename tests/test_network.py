@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, cycle
 
 import numpy as np
 import pytest
@@ -20,8 +20,9 @@ from transformers import (
 )
 
 from kg_bart_agent import KgBartError
-from kg_bart_agent.model import pretrained
+from kg_bart_agent.model import layers, pretrained, selection, training
 from kg_bart_agent.model.bert import EMBEDDER, READER, RERANKER, Embedder, Reader, Reranker
+from kg_bart_agent.model.hub import model_folder
 from kg_bart_agent.model.selection import draw_candidates, paper_loss
 from kg_bart_agent.model.training import Objective, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
@@ -30,11 +31,12 @@ from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.cache import Cache
 from kg_bart_agent.runtime.engine import Engine
 from kg_bart_agent.runtime.packing import Packing
-from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Turn, Utterance
+from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Style, Turn, Utterance
 from tests import tiny
-from tests.plain import HEADS, Plain
+from tests.plain import ADAPTER_SCALE, HEADS, Plain
 
 FAST = {"lora_rank": 4, "flow_features": True, "ranked_memory": True}
+CONTROLLED = FAST | {"control_tokens": True, "start_token": True, "key_weight": 0.4}
 PAPER = {"start_token": True}
 CLOSE = {"atol": 2e-4, "rtol": 1e-3}
 
@@ -43,6 +45,25 @@ CLOSE = {"atol": 2e-4, "rtol": 1e-3}
 def wide_bart(tmp_path_factory):
     """Wide enough for the oneDNN paths."""
     return tiny.write_bart(tmp_path_factory.mktemp("wide"), width=256, spread=0.04)
+
+
+def styled(examples):
+    """Each in another style, which only a model with control tokens reads."""
+    return [replace(e, turn=replace(e.turn, style=style)) for e, style in zip(examples, cycle(Style))]
+
+
+def assert_same_gradients(network, plain):
+    """The plain model's adapters are merged, so theirs follow from the merged weights' by the chain rule."""
+    expected = {name: p.grad for name, p in plain.bart.named_parameters()}
+    expected = {f"bart.{k}": v for k, v in pretrained.rename_bart(expected, network.bart.shape).items()}
+    expected |= {name: p.grad for name, p in plain.named_parameters() if name.startswith(HEADS)}
+    for name, layer in network.named_modules():
+        if getattr(layer, "up", None) is not None:
+            merged = ADAPTER_SCALE * expected[f"{name}.weight"]
+            expected |= {f"{name}.up": merged @ layer.down.T, f"{name}.down": layer.up.T @ merged}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            assert_close(parameter.grad, expected[name], **CLOSE, msg=name)
 
 
 @torch.no_grad()
@@ -75,19 +96,41 @@ def test_loss_and_gradients_equal_the_plain_ones(wide_bart, device, recompute):
     theirs.backward()
 
     assert_close(ours, theirs, **CLOSE)
-    expected = {name: p.grad for name, p in plain.bart.named_parameters()}
-    expected = {f"bart.{k}": v for k, v in pretrained.rename_bart(expected, network.bart.shape).items()}
-    expected |= {name: p.grad for name, p in plain.named_parameters() if name.startswith(HEADS)}
-    for name, parameter in network.named_parameters():
-        if name != "bart.output.bias":
-            assert_close(parameter.grad, expected[name], **CLOSE, msg=name)
+    assert_same_gradients(network, plain)
 
 
-@pytest.mark.parametrize("architecture", [PAPER, FAST])
+@pytest.mark.parametrize("architecture", [FAST, CONTROLLED])
+@pytest.mark.parametrize("gold_alone", [False, True])
+def test_the_fast_recipes_loss_and_gradients_equal_the_plain_ones(
+    wide_bart, device, monkeypatch, architecture, gold_alone
+):
+    network = tiny.network(wide_bart, **architecture).to(device)
+    network.flow[2].weight.data *= 10  # so that some drawn candidates fall under the floor of the correction
+    earlier, examples = tiny.examples(2, seed=1), styled(tiny.examples(6))
+    examples[0] = replace(examples[0], gold=(Passage("cat", "a gold that the pool lacks"),))
+    examples[1] = replace(examples[1], gold=examples[1].turn.pool[:2])
+    examples[2] = replace(examples[2], gold=(NO_PASSAGE,))
+    plain = Plain(wide_bart, network)
+    objective = Objective(network, max_knowledge=4, top_k=3, key_penalty=0.15).train()
+    objective.random.seed(0)
+    objective(earlier)  # for the flow network to replay
+    drawn = []
+    monkeypatch.setattr(selection, "draw_candidates", lambda *how: drawn.append(draw_candidates(*how)) or drawn[-1])
+    monkeypatch.setattr(training, "GOLD_ALONE", float(gold_alone))
+
+    ours = objective(examples).total
+    theirs = plain.fast_loss(examples, drawn, 1 if gold_alone else 3, 4, 0.15, earlier)
+    ours.backward()
+    theirs.backward()
+    assert_close(ours, theirs, atol=2e-4, rtol=1e-5)
+    assert_same_gradients(network, plain)
+
+
+@pytest.mark.parametrize("architecture", [PAPER, FAST, CONTROLLED])
 @pytest.mark.parametrize("k", [0, 1, 5, 20])
 @torch.inference_mode()
 def test_rankings_and_perplexity_equal_the_plain_ones(lively_bart, device, architecture, k):
-    network, examples = tiny.network(lively_bart, **architecture).to(device), tiny.examples(6)
+    network, examples = tiny.network(lively_bart, **architecture).to(device), styled(tiny.examples(6))
     plain = Plain(lively_bart, network)
     plan = Pipeline(Engine(network, "fp32", shortlist=0), k).plan([e.turn for e in examples])
     likelihood = network.likelihood(plan.memory, [e.reply for e in examples])
@@ -227,6 +270,72 @@ def test_packed_layers_stay_close_to_plain_ones(name, error, device):
     assert (precision.pack(weight, bias, name)(x) - expected).norm() < error * expected.norm()
 
 
+@pytest.fixture
+def break_operator(monkeypatch):
+    """Makes a private operator fail, as in a build of PyTorch that lacks it or has changed it."""
+
+    def fail(*_):
+        raise RuntimeError("this build has no such operator")
+
+    def forget():
+        precision._works.cache_clear()
+        layers.has_flash_attention.cache_clear()
+
+    def break_it(name):
+        fail.default = fail
+        space, operator = name.split(".")
+        monkeypatch.setattr(getattr(torch.ops, space), operator, fail)
+        forget()
+
+    yield break_it
+    forget()
+
+
+@pytest.mark.skipif(not precision._onednn(torch.device("cpu")), reason="oneDNN is used on x86 only")
+@pytest.mark.filterwarnings("ignore:.*cannot run our int8 layers")
+@pytest.mark.parametrize(
+    ("operator", "packer", "name", "error"),
+    [
+        ("aten.mkldnn_linear", precision._differentiable, None, 1e-5),
+        ("mkldnn._reorder_linear_weight", precision._pack_float, "fp32", 1e-5),
+        ("mkldnn._linear_pointwise", precision._pack_float, "fp32", 1e-5),
+        ("mkldnn._linear_pointwise", precision._pack_float, "bf16", 0.02),
+        ("onednn.qlinear_prepack", precision._pack_int8, "int8", 0.04),
+        ("onednn.qlinear_pointwise", precision._pack_int8, "int8", 0.04),
+    ],
+)
+def test_a_public_product_stands_in_for_each_private_one(break_operator, operator, packer, name, error):
+    torch.manual_seed(0)
+    weight, bias, x = torch.randn(300, 256), torch.randn(300), torch.randn(2, 9, 256)
+
+    def product():
+        return (precision.pack(weight, bias, name)(x) if name else precision.linear(x, weight, bias)).float()
+
+    assert precision._works(packer)  # or this PyTorch has silently lost a fast path
+    private = product()
+    break_operator(operator)
+    assert (product() - private).norm() < error * private.norm()
+    assert not precision._works(packer)
+    if name == "int8":
+        assert precision.resolve("auto", torch.device("cpu"), 768, "decoding") != "int8"
+
+
+@torch.no_grad()
+def test_padded_attention_stands_in_for_flash_attention(wide_bart, device, break_operator):
+    network = tiny.network(wide_bart).to(device)
+    contexts = [network.context(example.turn) for example in tiny.examples(6)]
+
+    def states():
+        with torch.autocast(device.type, torch.bfloat16):
+            return torch.cat(network.encode(contexts).states).float()
+
+    assert layers.has_flash_attention(network.device) == (device.type == "cuda" and precision.fast_bf16(device))
+    flash = states()
+    break_operator("aten._flash_attention_forward")
+    assert (states() - flash).norm() < 0.03 * flash.norm()
+    assert not layers.has_flash_attention(network.device)
+
+
 @pytest.mark.parametrize(
     ("features", "inference", "training"),
     [([], "fp32", "fp32"), (["avx_vnni"], "int8", "fp32"), (["avx512_vnni", "avx512_bf16"], "int8", "bf16")],
@@ -234,6 +343,7 @@ def test_packed_layers_stay_close_to_plain_ones(name, error, device):
 def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, training):
     monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {"avx2", *features}))
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(precision, "_works", lambda packer: True)
     cpu = torch.device("cpu")
     assert precision.resolve("auto", cpu, 768, "decoding") == inference
     assert precision.resolve("auto", cpu, 768, "training") == precision.resolve("auto", cpu, 768) == training
@@ -297,17 +407,17 @@ def test_a_long_history_loses_its_oldest_tokens_and_keeps_the_query(words):
 @torch.no_grad()
 def test_the_reranker_equals_hugging_faces():
     question, texts = "who wrote it", ["Jane Austen wrote Emma in 1815.", "Cats sleep " * 30, ""]
-    tokenizer = AutoTokenizer.from_pretrained(RERANKER)
+    tokenizer = AutoTokenizer.from_pretrained(model_folder(RERANKER))
     inputs = tokenizer([question] * 3, texts, padding=True, return_tensors="pt")
-    expected = AutoModelForSequenceClassification.from_pretrained(RERANKER)(**inputs).logits[:, 0]
+    expected = AutoModelForSequenceClassification.from_pretrained(model_folder(RERANKER))(**inputs).logits[:, 0]
     assert Reranker("fp32")([(question, text) for text in texts]) == pytest.approx(expected.tolist(), abs=1e-3)
 
 
 @torch.no_grad()
 def test_the_reader_equals_hugging_faces():
     question, text = "who wrote it", "Jane Austen wrote Emma in 1815."
-    inputs = AutoTokenizer.from_pretrained(READER)(question, text, return_tensors="pt")
-    expected = AutoModelForQuestionAnswering.from_pretrained(READER)(**inputs)
+    inputs = AutoTokenizer.from_pretrained(model_folder(READER))(question, text, return_tensors="pt")
+    expected = AutoModelForQuestionAnswering.from_pretrained(model_folder(READER))(**inputs)
     _, reading = Reader("fp32")([("other", "Cats sleep."), (question, text)])
     for ours, (logits,) in ((reading.starts, expected.start_logits), (reading.ends, expected.end_logits)):
         assert ours.tolist() == pytest.approx((logits - logits[0])[-len(ours) - 1 : -1].tolist(), abs=1e-3)
@@ -317,6 +427,6 @@ def test_the_reader_equals_hugging_faces():
 @torch.no_grad()
 def test_the_embedder_equals_hugging_faces():
     text = "Jane Austen wrote Emma in 1815."
-    inputs = AutoTokenizer.from_pretrained(EMBEDDER)(text, return_tensors="pt")
-    mean = AutoModel.from_pretrained(EMBEDDER)(**inputs).last_hidden_state[0].mean(0)
+    inputs = AutoTokenizer.from_pretrained(model_folder(EMBEDDER))(text, return_tensors="pt")
+    mean = AutoModel.from_pretrained(model_folder(EMBEDDER))(**inputs).last_hidden_state[0].mean(0)
     assert_close(torch.tensor(Embedder(EMBEDDER, "fp32")(["other", text])[text]), mean / mean.norm(), **CLOSE)

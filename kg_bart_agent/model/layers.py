@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -112,22 +113,37 @@ class Layer(nn.Module):
         return self.add(x, self.fc2(hidden), self.final_norm)
 
 
+def _flash_attention(q: Tensor, k: Tensor, v: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:
+    """Over [tokens, heads, head width], with no padding at all. PyTorch's public `varlen_attn` has no dropout."""
+    return torch.ops.aten._flash_attention_forward(q, k, v, bounds, bounds, longest, longest, dropout, False, False)[0]
+
+
+@cache
+def has_flash_attention(device: torch.device) -> bool:
+    """The operator is private, and some builds and older cards lack it, so it is tried once."""
+    tokens = torch.ones(8, 1, 8, dtype=torch.bfloat16, device=device)
+    bounds = torch.arange(0, 9, 8, dtype=torch.int32, device=device)  # [0, 8], without waiting for a copy
+    try:
+        _flash_attention(tokens, tokens, tokens, bounds, 8, 0.0)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
+
+
 class EncoderLayer(Layer):
     def forward(self, x: Tensor, packing: Packing, last: bool) -> Tensor:  # x: [tokens, width]
         qkv = self.qkv(x)
         head = self.shape.width // self.shape.heads
-        flash = qkv.is_cuda and qkv.dtype == torch.bfloat16 and head % 8 == 0 and precision.fast_bf16(qkv.device)
+        flash = qkv.is_cuda and qkv.dtype == torch.bfloat16 and head % 8 == 0 and has_flash_attention(qkv.device)
         read = self._attend_packed(qkv, packing) if flash else self._attend_in_groups(qkv, packing)
         if last and packing.wanted is not None:
             x, read = x.index_select(0, packing.wanted), read.index_select(0, packing.wanted)
         return self.feed_forward(self.add(x, self.out(read), self.norm))
 
     def _attend_packed(self, qkv: Tensor, packing: Packing) -> Tensor:
-        """FlashAttention, with no padding at all. PyTorch's public `varlen_attn` has no dropout."""
         q, k, v = qkv.view(len(qkv), 3, self.shape.heads, -1).unbind(1)
-        spans = (packing.bounds, packing.bounds, packing.longest, packing.longest)
         rate = self.shape.attention_dropout if self.training else 0.0
-        return torch.ops.aten._flash_attention_forward(q, k, v, *spans, rate, False, False)[0].flatten(1)
+        return _flash_attention(q, k, v, packing.bounds, packing.longest, rate).flatten(1)
 
     def _attend_in_groups(self, qkv: Tensor, packing: Packing) -> Tensor:
         spread, gather, masks = packing.groups

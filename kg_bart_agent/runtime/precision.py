@@ -2,8 +2,11 @@
 
 On x86, oneDNN is called directly: PyTorch's default routes fp32 to MKL, which runs at less than
 half speed on AMD processors, and it packs the weights again on every call.
+
+Those operators are private to PyTorch, so each is tried once, and `F.linear` stands in for one that fails.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 
@@ -25,6 +28,17 @@ def _cpu_has(*features: str) -> bool:
 
 def _onednn(device: torch.device) -> bool:
     return device.type == "cpu" and _cpu_has("avx2") and torch.backends.mkldnn.is_available()
+
+
+@cache
+def _works(packer: Callable[[Tensor, Tensor], Kernel]) -> bool:
+    """Whether this build of PyTorch has a kernel's private operators, with the arguments that we give them."""
+    ones = torch.ones(8, 8)
+    try:
+        packer(ones, ones[0])(ones)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
 
 
 def _fast_int8() -> bool:
@@ -52,27 +66,43 @@ def resolve(precision: str, device: torch.device, width: int, work: str = "encod
         return precision
     if width < NARROW:
         return "fp32"
-    if int8 and work == "decoding" and _fast_int8():
+    if int8 and work == "decoding" and _fast_int8() and _works(_pack_int8):
         return "int8"
     return "bf16" if fast_bf16(device) else "fp32"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`F.linear`, with gradients, by the quickest route."""
-    if x.size(-1) >= NARROW and _onednn(x.device) and not torch.is_autocast_enabled("cpu"):
+    is_worthwhile = x.size(-1) >= NARROW and _onednn(x.device) and not torch.is_autocast_enabled("cpu")
+    if is_worthwhile and _works(_differentiable):
+        return _differentiable(weight, bias)(x)
+    return F.linear(x, weight, bias)
+
+
+def _differentiable(weight: Tensor, bias: Tensor) -> Kernel:
+    def kernel(x: Tensor) -> Tensor:
         rows = torch.ops.aten.mkldnn_linear(x.flatten(0, -2).to_mkldnn(), weight, bias).to_dense()
         return rows if x.dim() == 2 else rows.unflatten(0, x.shape[:-1])
-    return F.linear(x, weight, bias)
+
+    return kernel
 
 
 def pack(weight: Tensor, bias: Tensor, precision: str) -> Kernel:
     """A layer for inference alone, with its own copy of the weights in the layout that it reads."""
     if precision == "int8":
-        return _pack_int8(weight, bias)
+        if _works(_pack_int8):
+            return _pack_int8(weight, bias)
+        warnings.warn(f"PyTorch {torch.__version__} cannot run our int8 layers, so they run in fp32.", stacklevel=1)
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     weight, bias = weight.to(dtype), bias.to(dtype)
-    if not _onednn(weight.device) or (precision == "bf16" and not fast_bf16(weight.device)):
-        return lambda x: F.linear(x.to(dtype), weight, bias)
+    is_native = precision != "bf16" or fast_bf16(weight.device)
+    if _onednn(weight.device) and is_native and _works(_pack_float):
+        return _pack_float(weight, bias)
+    return lambda x: F.linear(x.to(dtype), weight, bias)
+
+
+def _pack_float(weight: Tensor, bias: Tensor) -> Kernel:
+    dtype = weight.dtype  # the kernel must not keep the unpacked weight alive
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
     product = torch.ops.mkldnn._linear_pointwise.default
     return lambda x: product(x.to(dtype), packed, bias, "none", [], "")
