@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +16,33 @@ from parlai.core.params import ParlaiParser
 from parlai.core.torch_agent import Batch, Output
 from parlai.core.torch_generator_agent import TorchGeneratorAgent
 from parlai.utils.distributed import all_gather_list
+from parlai.utils.misc import warn_once
 
+from kg_bart_agent import extensions
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.pools import training_pool
 from kg_bart_agent.assistant.write import Writer
 from kg_bart_agent.citing import best_match
-from kg_bart_agent.errors import KgBartError, report_briefly
+from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Objective
 from kg_bart_agent.pipeline import Pipeline, Plan
 from kg_bart_agent.plugin import messages, metrics, options
 from kg_bart_agent.plugin.dictionary import BartDictionary
 from kg_bart_agent.plugin.optimizer import Optimization
+from kg_bart_agent.plugin.patches import report_briefly
 from kg_bart_agent.plugin.run import Run, task_name
 from kg_bart_agent.runtime import precision
-from kg_bart_agent.runtime.engine import Engine
-from kg_bart_agent.values import NO_PASSAGE, Example, Replies, Reply, Style, Turn, as_dicts, check_length
+from kg_bart_agent.runtime.engine import Engine, drop_training_weights
+from kg_bart_agent.runtime.selector import Selector
+from kg_bart_agent.tasks.grounded import KnowledgeCheck, supplies, with_knowledge
+from kg_bart_agent.tasks.identity import data_hashes
+from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Replies, Reply, Style, Turn, as_dicts, check_length
+from kg_bart_agent.words import share, terms
+
+TOLD = 0.5  # a self-chat has told a passage once this share of its words has been said
 
 
 class KgBartAgent(TorchGeneratorAgent):
@@ -42,7 +53,8 @@ class KgBartAgent(TorchGeneratorAgent):
     @classmethod
     def add_cmdline_args(cls, parser: ParlaiParser, partial_opt: Opt | None = None) -> ParlaiParser:
         super().add_cmdline_args(parser, partial_opt=partial_opt)
-        options.add_options(parser, partial_opt or Opt())
+        with report_briefly():
+            options.add_options(parser, partial_opt or Opt())
         return parser
 
     @classmethod
@@ -71,21 +83,13 @@ class KgBartAgent(TorchGeneratorAgent):
         defaults = self.add_cmdline_args(ParlaiParser(False, False)).parse_known_args([])[0]
         opt = Opt({**vars(defaults), **given, **given.get("override", {})})
         opt["init_model"] = modelzoo_path(opt.get("datapath"), given.get("init_model"))
-        self.run = Run(opt)
-        path, resuming = self.run.source()
-        saved = Checkpoint.read(path) if path else None
-        architecture = options.resolve(opt, saved, resuming=resuming)
-        self.run.open(saved)
-        if saved is None:
-            saved = Checkpoint.new(opt["bart_model"], architecture)
-        elif not resuming:
-            saved.optimizer, saved.progress = {}, {}
-        self.saved = replace(saved, architecture=architecture, bart_model=opt["bart_model"])
-        saved.weights = {}
-        if opt["seed"] is not None:  # each worker, and each resumed run, draws other turns
-            random.seed(f"{opt['seed']} {opt.get('rank', 0)} {self.saved.progress.get('updates', 0)}")
-            torch.manual_seed(random.getrandbits(63))
-        self.network = self.saved.build(opt["dropout"])
+        self.run = Run(opt, data_hashes)
+        self.run.end_training()
+        self.selector = _load_selector(opt["selector"]) if opt["selector"] else None
+        if self.selector is not None and self.run.training:
+            warn_once("--selector is not trained, and ranks only in validation. Training steps use the model's own.")
+        self.knowledge_check = KnowledgeCheck()
+        self._load_network(opt)
         self.network.bart.checkpoint_activations = opt["checkpoint_activations"]
         self.optimization: Optimization | None = None
         self._pipeline: Pipeline | None = None
@@ -94,13 +98,31 @@ class KgBartAgent(TorchGeneratorAgent):
 
         phrases = [phrase for _, same_size in self.beam_block_list.items() for phrase in same_size]
         self.decoding = options.decoding(opt, tuple(map(tuple, phrases)))
-        models = Models(opt["precision"], self.network.device)
+        models = Models(opt["precision"], self.network.device, reranker=opt["reranker"])
         self.assistant = Assistant(opt["knowledge_base"], models, opt["knowledge_top_k"])
-        self._precision(training=self.run.training)  # refuse a wrong one now, not at the first step
+        self._precision(
+            "training" if self.run.training else "decoding"
+        )  # refuse a wrong one now, not at the first step
 
-    def _precision(self, *, training: bool) -> str:
-        device, width = self.network.device, self.network.bart.shape.d_model
-        return precision.resolve(self.opt["precision"], device, width, "training" if training else "decoding")
+    def _load_network(self, opt: Opt) -> None:
+        """Also resolves the options, which depend on the saved model."""
+        path, resuming = self.run.source()
+        saved = Checkpoint.read(path) if path else None
+        architecture = options.resolve(opt, saved, resuming=resuming)
+        self.run.open(path, saved if resuming else None)
+        if saved is None:
+            saved = Checkpoint.new(opt["bart_model"], architecture)
+        elif not resuming:
+            saved = replace(saved, optimizer={}, progress={})
+        saved = replace(saved, architecture=architecture, bart_model=opt["bart_model"])
+        if opt["seed"] is not None:  # each worker, and each resumed run, draws other turns
+            random.seed(f"{opt['seed']} {opt.get('rank', 0)} {saved.progress.get('updates', 0)}")
+            torch.manual_seed(random.getrandbits(63))
+        self.network = saved.build(opt["dropout"])
+        self.saved = replace(saved, weights={})  # the network has them now
+
+    def _precision(self, work: str) -> str:
+        return precision.resolve(self.opt["precision"], self.network.device, self.network.bart.shape.d_model, work)
 
     def _get_init_model(self, opt: Opt, shared: object) -> tuple[None, bool]:
         return None, False  # already loaded
@@ -126,7 +148,7 @@ class KgBartAgent(TorchGeneratorAgent):
         return dictionary
 
     def build_model(self) -> Objective:
-        return Objective(self.network, self.opt["max_knowledge"], self.opt["knowledge_top_k"], self.opt["key_penalty"])
+        return Objective(self.network, self.opt["max_knowledge"], self.opt["training_top_k"], self.opt["key_penalty"])
 
     def share(self) -> dict[str, Any]:
         return {**super().share(), "core": self.core}
@@ -136,8 +158,11 @@ class KgBartAgent(TorchGeneratorAgent):
         """Built for the weights as they are now, and dropped by the next training step."""
         core, opt = self.core, self.opt
         if core._pipeline is None:
-            release = bool(opt.get("interactive_mode"))
-            engine = Engine(core.network, opt["precision"], opt["shortlist"], release=release)
+            # Left to itself, `auto` would decode in int8 over a shortlist of tokens, which the paper does not.
+            chosen = core._precision("encoding") if opt["recipe"] == "paper" else opt["precision"]
+            if opt.get("interactive_mode"):
+                drop_training_weights(core.network, chosen)
+            engine = Engine(core.network, chosen, opt["shortlist"], selector=core.selector)
             core._pipeline = Pipeline(engine, opt["knowledge_top_k"], core.decoding)
         return core._pipeline
 
@@ -153,25 +178,39 @@ class KgBartAgent(TorchGeneratorAgent):
         labelled = "labels" in obs or "eval_labels" in obs
         return obs.get("knowledge") is None and bool(self.opt["knowledge_base"] or not labelled)
 
+    @cached_property
+    def self_chat_base(self) -> KnowledgeBase | None:
+        """Where a self-chat gets its pools. The assistant only answers, so two of them would have nothing to say."""
+        return self.core.assistant.base if self.opt.get("selfchat_task") else None
+
     def observe(self, observation: Message) -> Message:
         with report_briefly():
+            observation = with_knowledge(observation)
             if self._retrieves(observation):  # refuse before the history has it, so that the chat can go on
                 check_length(observation.get("text") or "")
             return super().observe(observation)
+
+    def _turn(self, obs: Message, history: messages.ChatHistory) -> Turn:
+        """With the message's own pool, or else one from the knowledge base."""
+        if not self._retrieves(obs):
+            pool = messages.parse_knowledge(obs.get("knowledge") or "")
+            return Turn(history.utterances(), pool, history.topic, messages.reply_style(obs, Style.WIZARD))
+        turn = Turn(history.utterances(), (), history.topic, messages.reply_style(obs, Style.VOICE))
+        if self.self_chat_base is not None:
+            return replace(turn, pool=_untold(self.self_chat_base, turn), style=Style.WIZARD)
+        if "labels" in obs:
+            return replace(turn, pool=training_pool(self.core.assistant.base, turn))
+        if self.core.selector is not None:
+            warn_once("--selector ranks only a message's own `knowledge`. Over a knowledge base, see --reranker.")
+        obs.force_set("answer", self.core.assistant.answer(turn))
+        return replace(turn, pool=tuple(obs["answer"].ranking))
 
     def vectorize(self, obs: Message, history: messages.ChatHistory, **_: Any) -> Message:
         if obs.is_padding():
             return obs
         self._set_label_vec(obs, False, True, self.label_truncate)
         reply = obs.get("labels_choice", obs.get("eval_labels_choice"))
-        pool = messages.parse_knowledge(obs.get("knowledge") or "")
-        style = messages.reply_style(obs, Style.VOICE if self._retrieves(obs) else Style.WIZARD)
-        turn = Turn(history.utterances(), pool, history.topic, style)
-        if self._retrieves(obs) and "labels" in obs:
-            turn = replace(turn, pool=training_pool(self.core.assistant.base, turn))
-        elif self._retrieves(obs):
-            obs.force_set("answer", self.core.assistant.answer(turn))
-            turn = replace(turn, pool=tuple(obs["answer"].ranking))
+        turn = self._turn(obs, history)
         gold = messages.gold_passages(obs, turn.pool)
         if "labels" in obs and not gold:
             gold = (best_match(reply, turn.pool),)
@@ -188,6 +227,7 @@ class KgBartAgent(TorchGeneratorAgent):
         if batch.batchsize:
             valid = [obs_batch[index] for index in batch.valid_indices]
             batch.examples = [obs["example"] for obs in valid]
+            batch.supplies = supplies(valid)
             batch.answers = [obs.get("answer") for obs in valid]
             batch.candidates = [list(obs.get("label_candidates") or ()) for obs in valid]
         return batch
@@ -196,10 +236,24 @@ class KgBartAgent(TorchGeneratorAgent):
         if not isinstance(observations, Batch) and not any(map(self.is_valid, observations)):
             return [Message(id=self.getID(), episode_done=False) for _ in observations]
         with report_briefly():
+            self._count_knowledge(observations)
             return super().batch_act(observations)
 
     def self_observe(self, self_message: Message) -> None:
         super().self_observe(Message({"text": "", **self_message}))  # no text if generation is skipped
+
+    def _count_knowledge(self, observations: list[Message] | Batch) -> None:
+        if self.opt["knowledge_base"] or not (self.opt["require_knowledge"] and self.opt["knowledge_top_k"]):
+            return
+        is_prepared = isinstance(observations, Batch)  # by a worker of --num-workers
+        for supply in getattr(observations, "supplies", ()) if is_prepared else supplies(observations):
+            self.core.knowledge_check.count(supply)
+
+    def reset(self) -> None:
+        """ParlAI calls this at the end of a pass."""
+        with report_briefly():
+            self.core.knowledge_check.verify()
+        super().reset()
 
     def _record(self, named: metrics.Metrics) -> None:
         for name, values in named.items():
@@ -213,7 +267,7 @@ class KgBartAgent(TorchGeneratorAgent):
         self._drop_pipeline()
         if self.optimization is None:
             objective = getattr(self.model, "module", self.model)
-            objective.precision = self._precision(training=True)
+            objective.precision = self._precision("training")
             self.optimization = Optimization(self, objective, self.saved)
             self.scheduler = self.optimization.schedule
         if not self.network.training:
@@ -235,6 +289,7 @@ class KgBartAgent(TorchGeneratorAgent):
 
     def save_nonprimary(self, path: str | None = None) -> None:
         """The loop has every worker call this or `save`, so here they pool the turns that they met."""
+        self.core.knowledge_check.verify()
         self.core.saved.trained_on.update(*all_gather_list(self.core.saved.trained_on))
 
     def save(self, path: str | None = None) -> None:
@@ -314,3 +369,21 @@ class KgBartAgent(TorchGeneratorAgent):
                 [(self.dict[token], loss) for token, loss in zip(label, losses, strict=False)]
                 for label, losses in zip(labels, likelihood.losses.tolist(), strict=True)
             ]
+
+
+def _load_selector(name: str) -> Selector:
+    kind = extensions.load(name, "--selector")
+    if not (isinstance(kind, type) and issubclass(kind, Selector)):
+        raise KgBartError(f"--selector {name} must be a subclass of kg_bart_agent.runtime.selector.Selector.")
+    try:
+        return kind()
+    except TypeError as error:
+        raise KgBartError(f"--selector {name} needs a `__call__`, and is built with no arguments ({error}).") from error
+
+
+def _untold(base: KnowledgeBase, turn: Turn) -> tuple[Passage, ...]:
+    """A pool without what either side of a self-chat has said. The first line is its topic."""
+    said = [terms(line.text) for line in turn.history]
+    opening = turn.history[0].text if turn.history else ""
+    pool = training_pool(base, replace(turn, topic=turn.topic or opening))
+    return tuple(passage for passage in pool if all(share(terms(passage.text), line) < TOLD for line in said))

@@ -1,5 +1,6 @@
 """`-t kg_bart_dialogues`: your own conversations, from JSON Lines. docs/training.md has the format."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from parlai.core.params import ParlaiParser
 from kg_bart_agent.documents.blocks import clean
 from kg_bart_agent.documents.records import named_fields
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.plugin.options import as_typed
+from kg_bart_agent.plugin.patches import as_typed
 from kg_bart_agent.tasks.episodes import (
     Episode,
     EpisodeTeacher,
@@ -18,6 +19,8 @@ from kg_bart_agent.tasks.episodes import (
     turn_fields,
 )
 from kg_bart_agent.values import Passage, Style
+
+_INDEXES = re.compile(r"[\s\[]*-?\d[\d\s,.\]]*")  # such as "0", "1.0" or "[0, 2]"
 
 
 def _text(place: str, fields: dict[str, Any], name: str) -> str:
@@ -43,6 +46,16 @@ def _passages(place: str, values: Any, pool: list[Passage]) -> list[Passage]:
     return passages
 
 
+def _gold(place: str, values: Any, pool: list[Passage]) -> list[Passage]:
+    if values is None:
+        return []
+    texts = {passage.text for passage in pool}
+    for value in values if isinstance(values, list) else [values]:
+        if isinstance(value, str) and _INDEXES.fullmatch(value) and clean(value) not in texts:
+            raise KgBartError(f'{place}: `gold` is the text "{value}". Write an index as a number, with no quotes.')
+    return _passages(place, values, pool)
+
+
 def parse_dialogue(place: str, dialogue: dict[str, Any]) -> Episode:
     if not isinstance(dialogue.get("turns"), list) or not dialogue["turns"]:
         raise KgBartError(f'{place} needs "turns": [{{"user": "...", "reply": "..."}}, ...].')
@@ -56,7 +69,7 @@ def parse_dialogue(place: str, dialogue: dict[str, Any]) -> Episode:
             raise KgBartError(f"{at} has no `reply`.")
         given = turn.get("passages", dialogue.get("passages"))
         pool = None if given is None else _passages(at, given, [])
-        gold = [] if turn.get("gold") is None else _passages(at, turn["gold"], pool or [])
+        gold = _gold(at, turn.get("gold"), pool or [])
         fields = turn_fields(_text(at, turn, "user"), reply, pool, gold)
         episode.append(fields | {"chosen_topic": topic, "reply_style": Style.VOICE})
     return episode

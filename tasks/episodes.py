@@ -15,8 +15,9 @@ from parlai.utils.misc import warn_once
 
 from kg_bart_agent.documents.readers import decode
 from kg_bart_agent.documents.records import json_lines, named_fields
-from kg_bart_agent.errors import KgBartError, report_briefly
+from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.plugin.messages import format_knowledge
+from kg_bart_agent.plugin.patches import report_briefly
 from kg_bart_agent.values import Passage
 
 Episode = list[dict[str, Any]]

@@ -15,7 +15,7 @@ from kg_bart_agent.assistant import lexical
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.plugin.options import as_typed
+from kg_bart_agent.plugin.patches import as_typed
 from kg_bart_agent.tasks.episodes import Episode, EpisodeTeacher, split_of, turn_fields
 from kg_bart_agent.tasks.pairs import read_pairs
 from kg_bart_agent.values import NO_PASSAGE, Style

@@ -12,7 +12,7 @@ from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.blocks import clean
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.plugin.options import as_typed
+from kg_bart_agent.plugin.patches import as_typed
 from kg_bart_agent.tasks.episodes import (
     Episode,
     EpisodeTeacher,

@@ -1,6 +1,7 @@
 """Evaluation and chat, through ParlAI's own scripts."""
 
 import json
+import math
 import os
 import pickle
 import shutil
@@ -14,18 +15,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parlai.core.agents import create_agent_from_model_file
 from parlai.core.build_data import modelzoo_path
+from parlai.core.script import superscript_main
 from parlai.scripts.display_model import DisplayModel
 
 from kg_bart_agent import KgBartError, Passage
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.model import checkpoint
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.plugin.messages import format_knowledge, parse_knowledge
+from kg_bart_agent.runtime.selector import Selector
 from tests import tiny
 
 KNOWLEDGE = "\n".join(
     f"{animal} __knowledge__ the {animal} eats {food}"
     for animal, food in [("cat", "rice"), ("dog", "plums"), ("owl", "corn")]
 )
+NONE = "no_passages_used"
 QUESTION = {"text": "what does the dog eat", "knowledge": KNOWLEDGE, "chosen_topic": "about"}
 
 
@@ -157,6 +163,118 @@ def test_the_knowledge_field_round_trips_and_never_crashes(pairs, noise):
 def test_display_model_prints_replies(trained, capsys):
     DisplayModel.main("-mf", str(trained), "-t", "wizard_of_wikipedia", "-ne", "2", "--verbose")
     assert capsys.readouterr().out.count("[token_losses]") == 2
+
+
+def test_eval_wordstat_bins_words_by_their_count_in_training(trained, capsys):
+    superscript_main(["eval_wordstat", "-mf", str(trained), "-t", "wizard_of_wikipedia", "-ne", "2", "-fb", "0,9999"])
+    assert "total_words: 8, <0:0 (0.00%), <9999:8 (100.00%)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("partner", [False, True])
+def test_a_self_chat_tells_the_bases_passages_and_none_twice(trained, tmp_path, partner):
+    base = KnowledgeBase(tmp_path / "kb.db", create=True)
+    indexing.add_document(base, "cat.md", b"- the cat eats rice\n- the dog eats plums\n- the owl eats corn")
+    options = ["-mf", trained, "--knowledge-base", base.path, "--outfile", tmp_path / "chat", "--selfchat-max-turns", 2]
+    options += ["--selector", f"{__name__}:InOrder", *(["-pmf", trained] if partner else [])]
+    (context, _), (first, second) = superscript_main(["self_chat", *map(str, options)])[0]
+    assert context["text"] == "cat"
+    assert first["text"] == first["passages"][0]["text"] == "the cat eats rice"
+    assert {passage["text"] for passage in second["passages"]} == {"the dog eats plums", "the owl eats corn", NONE}
+
+
+@pytest.mark.parametrize("script", ["torchscript", "generate_model_card", "build_dict"])
+def test_a_script_that_cannot_apply_gets_one_sentence(trained, script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
+    with pytest.raises(KgBartError) as caught:
+        superscript_main([script, "-mf", str(trained)])
+    capsys.readouterr()
+    sys.excepthook(caught.type, caught.value, caught.tb)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"error: {script} does not apply")
+
+
+class InOrder(Selector):
+    def __call__(self, turn):
+        return [-20 * at for at in range(len(turn.candidates))]
+
+
+class TooFew(Selector):
+    def __call__(self, turn):
+        return [1.0]
+
+
+class NotFinite(Selector):
+    def __call__(self, turn):
+        return [float("nan")] * len(turn.candidates)
+
+
+class NoReturn(Selector):
+    def __call__(self, turn):
+        pass
+
+
+def test_a_selector_decides_what_is_read_and_what_is_measured(trained):
+    gold = {"eval_labels": ["x"], "title": "cat", "checked_sentence": "the cat eats rice"}
+    reply = tiny.ask(tiny.agent("-mf", trained, "--selector", f"{__name__}:InOrder"), **QUESTION, **gold)
+    assert [passage["title"] for passage in reply["passages"]] == ["cat", "dog", "owl", NONE]
+    assert reply["text"].endswith("rice")
+    assert reply["metrics"]["know_acc"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("nowhere:Class", "Cannot load"),
+        ("json:dumps", "must be a subclass"),
+        (f"{__name__}:Selector", "needs a `__call__`"),
+        *((f"{__name__}:{name}", "one finite number") for name in ("TooFew", "NotFinite", "NoReturn")),
+    ],
+)
+def test_a_wrong_selector_names_its_fault(trained, name, cause):
+    with pytest.raises(KgBartError, match=cause):
+        tiny.ask(tiny.agent("-mf", trained, "--selector", name), **QUESTION)
+
+
+def test_no_file_of_a_model_can_name_code(trained, tmp_path):
+    names = {"selector": "nowhere:Class", "reranker": "nowhere:Class"}
+    saved = Checkpoint.read(trained)
+    saved.options |= names
+    saved.write(tmp_path / "model")
+    (tmp_path / "model.opt").write_text(json.dumps({"model": "kg_bart_agent", **names, "override": names}))
+    for bot in (tiny.agent("-mf", tmp_path / "model"), create_agent_from_model_file(str(tmp_path / "model"))):
+        assert (bot.opt["selector"], bot.opt["reranker"]) == (None, None)
+
+
+def test_a_reply_style_counts_only_with_control_tokens(bot):
+    controlled = tiny.agent("-mf", Path(__file__).parent / "fixtures/format2/model")
+    for agent, differs in ((bot, False), (controlled, True)):
+        assert (tiny.ask(agent, **QUESTION, reply_style="faq") != tiny.ask(agent, **QUESTION)) == differs
+    with pytest.raises(KgBartError, match="must be one of wizard"):
+        tiny.ask(controlled, **QUESTION, reply_style="pirate")
+
+
+def test_earlier_lines_alternate_and_end_with_the_bots(trained):
+    bot = tiny.agent("-mf", trained)
+    turn = bot.observe({**QUESTION, "earlier_lines": ["a", "b", "c"], "episode_done": False})["example"].turn
+    assert turn.history == (("a", True), ("b", False), ("c", True), (QUESTION["text"], False))
+    with pytest.raises(KgBartError, match="must be a list"):
+        bot.observe({**QUESTION, "earlier_lines": "hello", "episode_done": True})
+
+
+def test_evaluation_may_leave_out_either_part_of_the_score(trained):
+    def log_odds(*options):
+        passages = tiny.ask(tiny.agent("-mf", trained, "--shortlist", 0, *options), **QUESTION)["passages"]
+        scores = {passage["title"]: passage["score"] for passage in passages}
+        return math.log(scores["dog"] / scores["cat"])
+
+    keys, flow = log_odds("--flow-features", "false"), log_odds("--key-weight", 0)
+    assert abs(keys) > 1e-4 < abs(flow)
+    assert log_odds("--key-weight", 3) == pytest.approx(3 * keys + flow, abs=1e-4)
+
+
+def test_quoted_replies_are_the_documents_own_words(trained):
+    reply = tiny.ask(tiny.agent("-mf", trained, "--replies", "quoted"), text="How long do cats sleep?")
+    assert "Cats sleep for about 12 to 16 hours a day." in reply["text"]
 
 
 def test_interactive_shows_the_cited_sentence_under_the_reply(tmp_path):

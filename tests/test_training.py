@@ -6,18 +6,24 @@ import math
 import os
 import pickle
 import random
+import shutil
 import subprocess
 import sys
 import time
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
 from parlai.scripts import train_model
 
 from kg_bart_agent import KgBartError
+from kg_bart_agent.documents import indexing
+from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Objective
+from kg_bart_agent.runtime import engine, precision
+from kg_bart_agent.tasks.identity import data_hashes
 from kg_bart_agent.values import Turn
 from tests import tiny
 from tests.conftest import NEEDS_CUDA
@@ -145,6 +151,154 @@ def test_another_runs_model_is_not_silently_continued(bart, trained):
     with pytest.raises(KgBartError, match="saved model has --recipe fast"):
         tiny.train(None, trained, "--recipe", "paper")
     assert trained.read_bytes() == before
+
+
+def train_on(bart, model, data, *options):
+    quick = ["--dialogues", data, "-tstep", 2, "-vstep", 1, "--skip-generation", "true"]
+    return tiny.train(bart, model, *quick, *options, task="kg_bart_dialogues")
+
+
+def last_step(model):
+    return Checkpoint.read(f"{model}.checkpoint").progress["updates"]
+
+
+@pytest.fixture(scope="module")
+def finished(bart, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    tiny.write_dialogues(folder / "other.jsonl", "corn")
+    train_on(bart, folder / "model", tiny.write_dialogues(folder / "private.jsonl"))
+    return folder
+
+
+@pytest.fixture
+def run(finished, tmp_path, monkeypatch):
+    """A moved copy of a finished run and its data, as the working folder."""
+    monkeypatch.chdir(shutil.copytree(finished, tmp_path / "run"))
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--dialogues", "other.jsonl"], "another run.*--dialogues"),
+        (["--dialogues", "other.jsonl", "-tstep", 9], "another run.*--dialogues"),
+        (["--max-knowledge", 3, "--seed", 5], "another run.*--seed, --max-knowledge"),
+        (["-et", "wizard_of_wikipedia"], "another run.*--evaltask"),
+        (["--init-model", Path(__file__).parent / "fixtures/format1/model"], "another run.*--init-model"),
+        (["-lr", 0.5], "finished training with a different --learningrate"),
+    ],
+)
+def test_other_data_or_options_are_another_run(bart, run, options, cause):
+    before = {file: file.read_bytes() for file in run.iterdir()}
+    with pytest.raises(KgBartError, match=cause):
+        train_on(bart, "model", "private.jsonl", *options)
+    assert {file: file.read_bytes() for file in run.iterdir()} == before
+
+
+def test_a_run_resumes_on_moved_data_with_other_limits_and_batches(bart, run):
+    assert not any(b"private" in file.read_bytes() for file in run.glob("model*"))
+    Path("private.jsonl").rename("moved.jsonl")
+    with pytest.raises(SystemExit, match="0"):
+        train_on(bart, "model", "moved.jsonl", "-ltim", 99)
+    rescue = ["-tstep", 3, "-bs", 2, "--update-freq", 2, "-lr", 1e-4]
+    train_on(bart, "model", "moved.jsonl", *rescue)
+    assert Checkpoint.read("model.checkpoint").optimizer["0/step"] == 3
+    with pytest.raises(SystemExit, match="0"):
+        train_on(bart, "model", "moved.jsonl", *rescue)
+    tiny.write_dialogues(Path("moved.jsonl"), "nuts")
+    with pytest.raises(KgBartError, match="--dialogues"):
+        train_on(bart, "model", "moved.jsonl", *rescue)
+
+
+@pytest.mark.parametrize(("data", "limit", "met"), [("private", 2, True), ("other", 3, False)])
+def test_deleting_a_finished_model_starts_a_new_run(bart, run, data, limit, met):
+    before = Checkpoint.read("model").trained_on
+    Path("model").unlink()
+    train_on(bart, "model", f"{data}.jsonl", "-tstep", limit, "--lora-rank", 2)
+    saved = Checkpoint.read("model")
+    assert (saved.architecture.lora_rank, last_step("model"), bool(saved.trained_on & before)) == (2, limit, met)
+
+
+def test_a_model_that_was_moved_away_trains_further_from_its_checkpoint(bart, run):
+    Path("model").rename("deployed")
+    with pytest.raises(KgBartError, match="has --lora-rank 8"):
+        train_on(bart, "model", "private.jsonl", "-tstep", 3, "--lora-rank", 2)
+
+
+def test_scores_under_other_validation_options_do_not_keep_old_weights(bart, run):
+    never_better = ["-vmt", "know_missing"]
+    train_on(bart, "model", "private.jsonl", "-tstep", 4, *never_better)
+    train_on(bart, "model", "private.jsonl", "-tstep", 6, *never_better, "--knowledge-top-k", 1)
+    saved = Checkpoint.read("model")
+    assert (saved.progress["updates"], saved.options["training_top_k"]) == (5, 5)
+
+
+def test_a_model_from_before_runs_had_an_identity_resumes(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures/format1", tmp_path / "old")
+    steps = Checkpoint.read(folder / "model").progress["updates"] + 1
+    (folder / "model.finished").write_text('{"num_epochs": -1, "max_train_steps": 1, "max_train_time": -1}')
+    tiny.train(None, folder / "model", "-tstep", steps, "--skip-generation", "true")
+    assert last_step(folder / "model") == steps
+
+
+def test_data_is_known_by_its_content_wherever_a_teacher_finds_it(tmp_path):
+    base = KnowledgeBase(tmp_path / "kb.db", create=True)
+    files = [
+        "chat.txt",
+        "set/train.jsonl",
+        "pairs/a/valid.jsonl.gz",
+        "q_questions.jsonl",
+        "wizard_of_wikipedia/train.json",
+    ]
+    tasks = f"fromfile:fromfile_datapath={tmp_path}/chat.txt,wizard_of_wikipedia"
+    opt = {"task": f"{tasks},kg_bart_dialogues,kg_bart_pretraining,kg_bart_questions", "datapath": tmp_path}
+    paths = {"dialogues": "set", "pairs": "pairs", "questions": "q", "knowledge_base": "kb.db"}
+    opt |= {name: str(tmp_path / path) for name, path in paths.items()}
+    seen = [data_hashes(opt)]
+    for text in ("a", "b"):
+        for file in map(tmp_path.joinpath, files):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+            seen.append(data_hashes(opt))
+        indexing.add_document(base, "page.txt", text.encode())
+        seen.append(data_hashes(opt))
+    assert len(set(map(str, seen))) == len(seen)
+    (tmp_path / "set/model.opt").write_text("{}")
+    base.add_vectors({})
+    assert data_hashes(opt) == seen[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [(["--recipe", "paper"], 5), (["--recipe", "paper", "--training-top-k", 3], 3), (["--recipe", "fast"], 1)],
+)
+def test_the_training_memory_is_recorded_and_the_papers_is_its_own(bart, tmp_path, options, size):
+    agent = new_agent(bart, "--knowledge-top-k", 1, *options)
+    agent.save(str(tmp_path / "model"))
+    assert agent.model.top_k == Checkpoint.read(tmp_path / "model").options["training_top_k"] == size
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs an x86 CPU")
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+def test_the_paper_recipe_decodes_over_every_token_and_not_in_int8(bart, monkeypatch, recipe):
+    monkeypatch.setattr(precision, "NARROW", 0)  # the tiny model is to be treated as a real one
+    monkeypatch.setattr(precision, "_fast_int8", lambda: True)
+    monkeypatch.setattr(engine, "COMMON", 8)
+    built = new_agent(bart, "--recipe", recipe, "--no-cuda").pipeline.engine
+    assert (built.likely_tokens is built.every_token) == (recipe == "paper")
+
+
+def test_a_run_that_starts_from_a_model_may_drop_or_add_the_flow_network(bart, trained, tmp_path):
+    dropped = new_agent(bart, "--init-model", trained, "--flow-features", "false")
+    assert dropped.network.flow is None
+    dropped.save(str(tmp_path / "model"))
+    added = new_agent(bart, "--init-model", tmp_path / "model", "--flow-features", "true", "--key-weight", 0.4)
+    assert added.network.segments.cpu().equal(Checkpoint.read(trained).weights["segments"])
+    tiny.ask(added, **TURN)
+    assert all(parameter.grad is not None for parameter in added.network.flow.parameters())
+    assert not added.model.is_residual
+    with pytest.raises(KgBartError, match="has --flow-features False"):
+        tiny.agent("-mf", tmp_path / "model", "--flow-features", "true")
 
 
 def test_a_short_run_goes_on_from_its_last_step(bart, tmp_path):

@@ -121,6 +121,53 @@ def write_wizard(datapath):
     return str(datapath)
 
 
+def write_cmu_dog(datapath):
+    """As ParlAI's `build` leaves it. The second speaker has not seen the article."""
+    folder = datapath / "cmu_dog"
+    (folder / "conversations").mkdir(parents=True)
+    facts = {"movieName": "Owl", "cast": ["Ann as the owl", "Bo as the fox"], "director": "Cy Elk", "year": "1999"}
+    article = {"wikiDocumentIdx": 0, "0": facts, "1": "The owl eats corn. The fox lives in woods."}
+    (folder / "wiki_data.json").write_text(json.dumps({"0": article}))
+    lines = [("user1", "Ann plays the owl", 0), ("user2", "where is the fox", 0), ("user1", "it lives in woods", 1)]
+    history = [{"uid": uid, "text": text, "docIdx": section} for uid, text, section in lines]
+    conversation = {"history": history, "rating": 2, "whoSawDoc": ["user1"], "wikiDocumentIdx": 0}
+    for split in ("train", "valid", "test"):
+        (folder / f"conversations/{split}_deduped.json").write_text(json.dumps({"a": conversation}))
+    (folder / ".built").write_text("model-written\n1.2")
+
+
+def write_wizard_of_internet(datapath):
+    """The wizard first uses no search, and then selects one line of the second page."""
+    folder = datapath / "wizard_of_interent"
+    folder.mkdir(parents=True)
+    pages = [
+        {"url": "https://example.org/fox", "title": "Fox", "content": ["the fox eats fish", "the fox lives in woods"]},
+        {"url": "https://example.org/owl", "title": "Owl", "content": ["the owl lives in barns", "the owl  eats corn"]},
+    ]
+    selected = [[False], [False, False], [False, True]]
+    actions = [
+        ("Wizard => Apprentice", "hello", {"contents": [], "selected_contents": [[True]]}),
+        ("Apprentice => Wizard", "what does the owl eat", {}),
+        ("Wizard => SearchAgent", "owl food", {}),
+        ("SearchAgent => Wizard", "", {"contents": pages}),
+        ("Wizard => Apprentice", "it eats corn", {"contents": pages, "selected_contents": selected}),
+    ]
+    history = [{"action": action, "text": text, "context": context} for action, text, context in actions]
+    for split in ("train", "valid", "test"):
+        dialogue = {"1": {"apprentice_persona": "I like owls.", "dialog_history": history}}
+        (folder / f"{split}.jsonl").write_text(json.dumps(dialogue) + "\n")
+    (folder / ".built").write_text("model-written\n1.0")
+
+
+def write_dialogues(path, food="rice"):
+    turns = [
+        {"user": f"what does the {a} eat", "reply": food, "passages": [f"the {a} eats {food}", "tell me"], "gold": 0}
+        for a in ANIMALS
+    ]
+    path.write_text("\n".join(json.dumps({"turns": [turn]}) for turn in turns))
+    return path
+
+
 def train(bart, model_file, *options, task="wizard_of_wikipedia"):
     arguments = ["-m", "kg_bart_agent", "-t", task, "-mf", model_file, "--label-truncate", 12, *options]
     torch.manual_seed(0)

@@ -1,9 +1,12 @@
 """BART's vocabulary, behind as much of ParlAI's dictionary as its agents and scripts use."""
 
+from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from parlai.core.dict import DictionaryAgent
 from parlai.core.opt import Opt
+from parlai.core.teachers import create_task_agent_from_taskname
 
 from kg_bart_agent.model.tokens import Vocabulary
 
@@ -30,3 +33,21 @@ class BartDictionary(DictionaryAgent):
 
     def vec2txt(self, vector: Iterable[int], delimiter: str = " ") -> str:
         return self.vocabulary.decode([int(token) for token in vector])
+
+    # `eval_wordstat` counts words, as it does for ParlAI's own models, and not BART's tokens.
+
+    def tokenize(self, text: str, building: bool = False) -> list[str]:
+        return self.re_tokenize(text)
+
+    @cached_property
+    def freq(self) -> Counter[str]:
+        """How often each word occurs in the task's training split. A model keeps no such counts."""
+        counts: Counter[str] = Counter()
+        for task in self.opt["task"].split(","):
+            opt = Opt({**self.opt, "task": task, "datatype": "train:ordered", "batchsize": 1})
+            for teacher in create_task_agent_from_taskname(opt):
+                while not teacher.epoch_done():
+                    message = teacher.act()
+                    for text in (message.get("text") or "", *message.get("labels", ())):
+                        counts.update(self.tokenize(text))
+        return counts

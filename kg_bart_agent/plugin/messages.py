@@ -50,6 +50,8 @@ class ChatHistory(History):
         super().update_history(obs, temp_history)
         self.topic = obs.get("chosen_topic") or self.topic
         earlier = obs.get("earlier_lines") or ()
+        if not isinstance(earlier, list | tuple) or not all(isinstance(line, str) for line in earlier):
+            raise KgBartError("`earlier_lines` must be a list of texts, whose last is the bot's.")
         for back, line in zip(range(len(earlier), 0, -1), earlier, strict=True):
             self._add(line, wizard=back % 2 == 1)  # they alternate, and the last is the bot's
         text = obs.get("text") or ""

@@ -6,12 +6,14 @@ and token states (large) for few. The caches belong to the engine, and training 
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import torch
 from torch import Tensor
 
+from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.model.layers import Linear
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, Recalled
 from kg_bart_agent.model.tokens import PASSAGE_LIMIT, Tokens
@@ -22,11 +24,12 @@ from kg_bart_agent.runtime.drafts import Habits
 from kg_bart_agent.runtime.gpu import Recorder
 from kg_bart_agent.runtime.packing import chunks
 from kg_bart_agent.runtime.search import Decoding, Guide, Search
+from kg_bart_agent.runtime.selector import Selector
 from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
-HOPELESS = 6.0  # nor does it read one whose other scores are this far behind the best
-FAINT = 16.0  # nor even one of the top k this far behind: a ranked memory would dim it to a ten-millionth
+SHORTLIST_SCORE_GAP = 6.0  # a candidate whose flow score is this far behind the best is left off the shortlist
+MEMORY_SCORE_GAP = 16.0  # a ranked memory would dim a passage this far behind to a ten-millionth, so it is not read
 CACHED_KEYS = 8192  # passages
 CACHED_STATES = 16384  # tokens
 
@@ -38,6 +41,40 @@ class Selection:
     ranking: list[Passage]  # every candidate, best first; each score is a log-probability
 
 
+def _layer_precisions(network: KgBart, precision: str) -> dict[Linear, str]:
+    device, width = network.device, network.bart.shape.d_model
+    encoding = precisions.resolve(precision, device, width, "encoding")
+    decoding = precisions.resolve(precision, device, width, "decoding")
+    decoder = {*network.bart.decoder.modules(), network.bart.output}
+    return {layer: decoding if layer in decoder else encoding for layer in network.linear_layers()}
+
+
+def drop_training_weights(network: KgBart, precision: str) -> KgBart:
+    """Keep only each layer's packed copy, to save memory. The network can then neither train nor be saved."""
+    for layer, own_precision in _layer_precisions(network, precision).items():
+        if layer is not network.bart.output:  # which is also the embedding table
+            layer.pack(own_precision, release=True)
+    return network
+
+
+def _ranking(turn: Turn, scores: Tensor) -> list[Passage]:
+    values, order = scores.log_softmax(0).sort(descending=True, stable=True)
+    return [turn.candidates[at].scored(value) for at, value in zip(order.tolist(), values.tolist(), strict=True)]
+
+
+def _checked_scores(selector: Selector, turn: Turn) -> Tensor:
+    returned = selector(turn)
+    wanted = f"one finite number for each of the turn's {len(turn.candidates)} `candidates`"
+    error = KgBartError(f"--selector {type(selector).__name__} must return {wanted}.")
+    try:
+        scores = torch.as_tensor(returned, dtype=torch.float64, device="cpu")
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise error from cause
+    if scores.shape != (len(turn.candidates),) or not scores.isfinite().all():
+        raise error
+    return scores
+
+
 class Engine:
     def __init__(
         self,
@@ -45,23 +82,24 @@ class Engine:
         precision: str = "auto",
         shortlist: int = SHORTLIST,
         *,
+        selector: Selector | None = None,
         release: bool = False,
     ) -> None:
-        """A `shortlist` of 0 reads every candidate. `release` frees what only training needs."""
-        self.network = network.eval()
-        encoding, decoding = (
-            precisions.resolve(precision, network.device, network.bart.shape.d_model, work)
-            for work in ("encoding", "decoding")
-        )
-        self.precision, decoder = encoding, {*network.bart.decoder.modules(), network.bart.output}
+        """A `shortlist` of 0 reads every candidate. A `selector` ranks the candidates in place of the network."""
+        if release:
+            drop_training_weights(network, precision)
+        self.network, self.selector = network.eval(), selector
+        self.precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
         self.shortlist = shortlist if network.flow is not None else 0
-        self.faint = FAINT if self.shortlist and network.architecture.ranked_memory else math.inf
-        for layer in network.linear_layers():  # the output layer is also the embedding table
-            layer.pack(decoding if layer in decoder else encoding, release=release and layer is not network.bart.output)
+        self.memory_gap = MEMORY_SCORE_GAP if self.shortlist and network.architecture.ranked_memory else math.inf
+        layers = _layer_precisions(network, precision)
+        for layer, own_precision in layers.items():
+            if hasattr(layer, "weight"):  # or `drop_training_weights` has packed it
+                layer.pack(own_precision)
         output = network.bart.output
         self.recorder, self.every_token = Recorder(), Choices(output)
-        few = decoding == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
-        self.likely_tokens = FewerChoices(output, decoding) if few else self.every_token
+        few = layers[output] == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
+        self.likely_tokens = FewerChoices(output, "int8") if few else self.every_token
         self.keys: Cache[Passage] = Cache(CACHED_KEYS)
         self.states: Cache[Passage] = Cache(CACHED_STATES)
 
@@ -97,35 +135,45 @@ class Engine:
 
     @torch.inference_mode()
     def select(self, turns: Sequence[Turn], ks: Collection[int]) -> dict[int, list[Selection]]:
-        """Score every candidate: query . key + flow.
+        """Rank every candidate. A shortlist depends on k, so there is a ranking for each of `ks`."""
+        if self.selector is None:
+            return self._select(turns, ks)
+        selections = []
+        for unranked in self.unranked(turns):
+            scores = _checked_scores(self.selector, unranked.turn)
+            selections.append(replace(unranked, ranking=_ranking(unranked.turn, scores)))
+        return dict.fromkeys(ks, selections)
 
-        A shortlist depends on k, so there is a ranking for each of `ks`, from one encoding.
-        """
+    def _select(self, turns: Sequence[Turn], ks: Collection[int]) -> dict[int, list[Selection]]:
+        """By query . key + flow, from one encoding."""
         network = self.network
-        priors = [torch.zeros(len(turn.candidates)) for turn in turns]
-        if network.flow is not None:
-            flows = network.flow.scores(network.flow.features(turns, self.precision)).cpu()
-            priors = [flow[: len(prior)] for prior, flow in zip(priors, flows, strict=True)]
-        shortlists = [{k: self._shortlist(prior, k) for k in ks} for prior in priors]
-        read = [[turn.candidates[at] for at in places[max(ks)]] for turn, places in zip(turns, shortlists, strict=True)]
+        flows = self._flow_scores(turns)
+        read = []
+        for turn, flow in zip(turns, flows, strict=True):
+            read.append([turn.candidates[at] for at in self._shortlist(flow, max(ks))])
         tokens = [network.context(turn) for turn in turns]
-        keys, contexts = self._read((passage for row in read for passage in row), self.keys, tokens)
+        keys, contexts = self._read(chain(*read), self.keys, tokens)
         queries = network.queries(torch.stack([states[len(network.vocabulary.opening)] for states in contexts])).cpu()
         if network.selector is not None:
             _, contexts = self._read((), self.states, tokens)
         selections: dict[int, list[Selection]] = {k: [] for k in ks}
-        rows = zip(turns, priors, shortlists, read, queries, contexts, strict=True)
-        for turn, prior, places, passages, query, context in rows:
-            own = torch.cat([keys[passage] for passage in passages])
-            products = network.products(query.double(), own.double()).float()  # rounded alike, however many are read
-            for k, made in selections.items():
-                some = places[k]
-                scores = products[: len(some)].min().repeat(len(prior))  # the unread stay below all the read
-                scores[some] = products[: len(some)]
-                values, order = network.scores(scores, prior).log_softmax(0).sort(descending=True, stable=True)
-                pairs = zip(order.tolist(), values.tolist(), strict=True)
-                made.append(Selection(turn, context, [turn.candidates[at].scored(value) for at, value in pairs]))
+        for turn, flow, passages, query, context in zip(turns, flows, read, queries, contexts, strict=True):
+            own_keys = torch.cat([keys[passage] for passage in passages])
+            # In double precision, so that a product rounds alike however many passages are read.
+            products = network.products(query.double(), own_keys.double()).float()
+            for k in selections:
+                places = self._shortlist(flow, k)
+                padded = products[: len(places)].min().repeat(len(flow))  # the unread stay below all the read
+                padded[places] = products[: len(places)]
+                selections[k].append(Selection(turn, context, _ranking(turn, network.scores(padded, flow))))
         return selections
+
+    def _flow_scores(self, turns: Sequence[Turn]) -> list[Tensor]:
+        flow = self.network.flow
+        if flow is None:
+            return [torch.zeros(len(turn.candidates)) for turn in turns]
+        padded = flow.scores(flow.features(turns, self.precision)).cpu()
+        return [scores[: len(turn.candidates)] for turn, scores in zip(turns, padded, strict=True)]
 
     @torch.inference_mode()
     def unranked(self, turns: Sequence[Turn]) -> list[Selection]:
@@ -133,16 +181,19 @@ class Engine:
         _, contexts = self._read((), self.states, [self.network.context(turn) for turn in turns])
         return [Selection(turn, context, []) for turn, context in zip(turns, contexts, strict=True)]
 
-    def _shortlist(self, prior: Tensor, k: int) -> list[int]:
+    def _shortlist(self, flow: Tensor, k: int) -> list[int]:
         """The places of the candidates to read, likeliest first."""
-        order = prior.argsort(descending=True, stable=True).tolist()
-        hopeful, visible = (int((prior > prior.max() - gap).sum()) for gap in (HOPELESS, self.faint))
-        return order[: max(min(self.shortlist, hopeful), min(k, visible))] if self.shortlist else order
+        order = flow.argsort(descending=True, stable=True).tolist()
+        if not self.shortlist:
+            return order
+        contenders = int((flow > flow.max() - SHORTLIST_SCORE_GAP).sum())
+        recallable = int((flow > flow.max() - self.memory_gap).sum())
+        return order[: max(min(self.shortlist, contenders), min(k, recallable))]
 
     @torch.inference_mode()
     def recall(self, selections: Sequence[Selection], chosen: Sequence[Sequence[Passage]]) -> Memory:
         """The memory of each turn's context and chosen passages, which come best first."""
-        chosen = [[p for p in row if row[0].score - p.score < self.faint] for row in chosen]
+        chosen = [[p for p in row if row[0].score - p.score < self.memory_gap] for row in chosen]
         states, _ = self._read((passage for row in chosen for passage in row), self.states)
         return self.network.memory(
             [

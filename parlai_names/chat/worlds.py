@@ -1,1 +1,1 @@
-from kg_bart_agent.tasks.chat import InteractiveWorld  # noqa: F401
+from kg_bart_agent.tasks.chat import InteractiveWorld, SelfChatWorld  # noqa: F401
