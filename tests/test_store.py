@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import random
+import re
 import shutil
 import signal
 import sqlite3
@@ -18,7 +20,7 @@ from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError, cli
 from kg_bart_agent.assistant import lexical
-from kg_bart_agent.documents import indexing, readers
+from kg_bart_agent.documents import indexing, readers, store
 from kg_bart_agent.documents.blocks import Section, paragraph
 from kg_bart_agent.documents.schema import Version
 from kg_bart_agent.documents.store import KnowledgeBase
@@ -284,6 +286,132 @@ def test_a_removed_or_replaced_documents_words_leave_the_file(base, docs):
     indexing.index(base, [docs])
     left = base.path.read_bytes().lower()
     assert [word for word in (b"xylograph", b"quenb", b"green") if word in left] == []
+
+
+def lockers(name, codes):
+    sections = [Section("Lockers", blocks=[paragraph(f"A locker opens with {code}.")]) for code in codes]
+    return Version(name, b"", sections)
+
+
+def random_codes(count, seed):
+    """Long and unlike each other, so that the index's prefix compression leaves their ends whole."""
+    chance = random.Random(seed)
+    return [str(chance.randrange(10**15, 10**16)) for _ in range(count)]
+
+
+def codes_in_file(base, codes):
+    numbers = b" ".join(re.findall(rb"[0-9]{11,}", base.path.read_bytes()))
+    return [code for code in codes if code[5:].encode() in numbers]
+
+
+def structure_record(base):
+    """FTS5's list of levels and their segments."""
+    with contextlib.closing(sqlite3.connect(base.path)) as db:
+        return db.execute("SELECT block FROM search_data WHERE id = 10").fetchone()[0]
+
+
+def write_structure_record(base, record):
+    with contextlib.closing(sqlite3.connect(base.path, isolation_level=None)) as db:
+        db.execute("UPDATE search_data SET block = ? WHERE id = 10", [record])
+
+
+def test_words_leave_the_file_when_most_of_the_base_is_replaced(base):
+    """A write as large as the index brings every segment to one level, where a newer SQLite keeps delete markers."""
+    old, new = random_codes(300, seed=0), random_codes(600, seed=1)
+    base.put([lockers("lockers.txt", old)])
+    for number in range(4):
+        indexing.add_document(base, "news.txt", f"Bulletin {number} is out.".encode())
+    base.put([lockers("lockers.txt", new)])
+    base.scrub()
+    assert codes_in_file(base, old) == []
+    assert len(found(base, new[0])) == 1
+    assert not structure_record(base).endswith(bytes(2))  # the cause, an empty last level, shows in any SQLite
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """The SQL that is run from here on. Nothing is synced to the disk, so that many writes are quick."""
+    seen, connect = [], sqlite3.connect
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.execute("PRAGMA synchronous = OFF")
+        db.set_trace_callback(seen.append)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    return seen
+
+
+def test_small_edits_never_reach_the_level_limit_and_seldom_rewrite_a_large_base(base, statements, monkeypatch):
+    """In SQLite 3.40, each edit adds two levels to an index that is larger than the edit."""
+    monkeypatch.setattr(store, "_VACUUM_LIMIT", 0)
+    base.put([lockers("lockers.txt", random_codes(300, seed=0))])
+    set_levels(base, 1880)
+    for number in range(80):
+        base.put([lockers("news.txt", [number])])
+        base.scrub()
+    assert (found(base, "79"), found(base, "78")) == (["A locker opens with 79."], [])
+    assert sum("'rebuild'" in statement or statement == "VACUUM" for statement in statements) <= 1
+
+
+def test_no_stale_copy_of_a_row_outlives_its_document(base, statements):
+    """Rows that move between pages leave copies in the unused part of a page."""
+    chance, held = random.Random(0), {}
+    for step in range(25):
+        name = chance.choice(["a.txt", "b.txt", "c.txt"])
+        replaced = held.get(name, [])
+        held[name] = random_codes(chance.choice([1, 100, 300]), seed=step)
+        base.put([lockers(name, held[name])])
+        base.scrub()
+        assert codes_in_file(base, replaced) == []
+
+
+def set_levels(base, levels):
+    """Merge the index, and put empty levels under it until it has this many, as a long run of edits would."""
+    with contextlib.closing(sqlite3.connect(base.path, isolation_level=None)) as db:
+        db.execute("INSERT INTO search (search) VALUES ('optimize')")
+    record = structure_record(base)
+    cookie, had, counters, old_levels = record[:4], record[4], record[5:7], record[7:]
+    varint = bytes([0x80 | levels >> 7, levels & 0x7F])
+    write_structure_record(base, cookie + varint + counters + bytes(2) * (levels - had) + old_levels)
+
+
+def stored_rows(base):
+    with contextlib.closing(sqlite3.connect(base.path)) as db:
+        db.execute("INSERT INTO search (search, rank) VALUES ('integrity-check', 1)")
+        tables = ("documents", "sections", "windows", "vectors", "terms", "state")
+        return [db.execute(f"SELECT * FROM {table}").fetchall() for table in tables]
+
+
+@pytest.mark.parametrize("levels", [1900, 1999, 2000, 2002])
+def test_a_base_near_or_past_the_level_limit_is_safe_from_its_next_write(base, levels):
+    base.put([lockers("lockers.txt", random_codes(300, seed=0))])
+    set_levels(base, levels)
+    indexing.add_document(base, "tram.txt", b"Trams are yellow.")
+    assert found(base, "trams") == ["Trams are yellow."]
+    assert b"green" not in base.path.read_bytes()
+    base.remove(["tram.txt"])
+    assert len(structure_record(base)) < 200
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_base_past_the_level_limit_is_repaired_on_opening_with_nothing_lost(base, monkeypatch, writable):
+    base.add_vectors({1: b"vector"})
+    rows = stored_rows(base)
+    set_levels(base, 2002)
+    with pytest.raises(KgBartError, match="damaged"):
+        found(base, "trams")
+    before = base.path.read_bytes()
+    if not writable:
+        access = os.access  # root may write anywhere
+        monkeypatch.setattr(
+            os, "access", lambda path, mode: (path, mode) != (base.path, os.W_OK) and access(path, mode)
+        )
+    repaired = KnowledgeBase(base.path)
+    assert found(repaired, "trams") == ["Trams are green."]
+    assert stored_rows(repaired) == rows
+    assert (base.path.read_bytes() != before) == writable
 
 
 def test_a_new_base_is_private_and_reading_leaves_no_side_file(base):

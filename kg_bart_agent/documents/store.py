@@ -15,12 +15,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from kg_bart_agent.documents import migration
+from kg_bart_agent.documents import fts, migration
 from kg_bart_agent.documents.schema import APPLICATION, FORMAT, Version, Writer, create_tables
 from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.errors import KgBartError
 
 _WAIT = 120  # seconds, for another process's lock
+_VACUUM_LIMIT = 20_000_000  # bytes: a larger file takes too long to rewrite after every edit
 _HEADER = struct.Struct(">60xI4xI")  # SQLite's user version and application id
 
 
@@ -41,8 +42,10 @@ class KnowledgeBase:
             self._create()
         if self._is_format_1():
             self._migrate()
-        with self.reading():
-            pass
+        with self.reading() as snapshot:
+            needs_repair = fts.has_too_many_levels(snapshot.db)
+        if needs_repair:
+            self._repair_index()
 
     @property
     def writable(self) -> bool:
@@ -76,13 +79,19 @@ class KnowledgeBase:
             writer.db.executemany("UPDATE documents SET origin = ?2 WHERE name = ?1", origins.items())
 
     def scrub(self) -> None:
-        """FTS5 keeps a deleted word until its index is merged, so merge it."""
+        """Erase the words of removed and replaced documents, which the index keeps until then."""
         with self._transaction("BEGIN") as db:
             (residue,) = db.execute("SELECT residue FROM state").fetchone()
-        if residue:
-            with self._writing() as writer:
-                writer.db.execute("INSERT INTO search (search) VALUES ('optimize')")
-                writer.db.execute("UPDATE state SET residue = 0")
+        if not residue:
+            return
+        with self._writing() as writer:
+            fts.erase_deleted_words(writer.db)
+            writer.db.execute("UPDATE state SET residue = 0")
+        # `secure_delete` misses the old copy of a row that SQLite once moved between pages. Only VACUUM clears that.
+        if self.path.stat().st_size <= _VACUUM_LIMIT:
+            with self._connect() as db:
+                db.execute("PRAGMA temp_store = MEMORY")  # or the text would pass through a temporary file
+                db.execute("VACUUM")
 
     def add_vectors(self, vectors: Mapping[int, bytes]) -> None:
         """For the windows that `unembedded` gave. One that was removed meanwhile is passed over."""
@@ -132,6 +141,7 @@ class KnowledgeBase:
         if self._copy or not self.writable:
             raise KgBartError("The knowledge base or its folder is read-only, so nothing was changed.")
         with self._transaction("BEGIN IMMEDIATE") as db:
+            fts.limit_levels(db)
             writer = Writer(db)
             yield writer
             writer.finish()
@@ -155,14 +165,25 @@ class KnowledgeBase:
             header = file.read(_HEADER.size)
         return len(header) == _HEADER.size and _HEADER.unpack(header) == (1, APPLICATION)
 
+    def _copy_if_read_only(self) -> None:
+        """Switch to a private copy, which can be converted or repaired, and which goes when this object does."""
+        if self.writable:
+            return
+        self._copy = TemporaryDirectory(prefix="kg-bart-")
+        copy = Path(self._copy.name, "base.db")
+        shutil.copyfile(self.path, copy)
+        log = Path(f"{self.path}-wal")  # format 1 had a write-ahead log
+        if log.exists():
+            shutil.copyfile(log, f"{copy}-wal")
+        self.path = copy
+
+    def _repair_index(self) -> None:
+        self._copy_if_read_only()
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            fts.limit_levels(db)
+
     def _migrate(self) -> None:
-        """In place, or else in a private copy that goes when this object does."""
-        if not self.writable:
-            self._copy = TemporaryDirectory(prefix="kg-bart-")
-            for suffix in ("", "-wal"):
-                if Path(f"{self.path}{suffix}").exists():
-                    shutil.copyfile(f"{self.path}{suffix}", Path(self._copy.name, f"base.db{suffix}"))
-            self.path = Path(self._copy.name, "base.db")
+        self._copy_if_read_only()
         with self._connect() as db:
             db.execute("PRAGMA journal_mode = DELETE")
             db.execute("BEGIN IMMEDIATE")
