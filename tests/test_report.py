@@ -1,29 +1,36 @@
 """`kg-bart report`, against `eval_model` and against known answers."""
 
 import json
+import random
 import shutil
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
+from parlai.scripts.train_model import TrainModel
 
 from kg_bart_agent.cli import main
 from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.model.flow import flow_features
 from kg_bart_agent.model.network import KgBart
 from kg_bart_agent.model.pretrained import fetch
 from kg_bart_agent.plugin.metrics import turn_hash
 from kg_bart_agent.report import published
+from kg_bart_agent.report.gold import add_gold
 from kg_bart_agent.report.intervals import Resampler, estimate
 from kg_bart_agent.report.judges import Exchange, Groundedness, Usr
-from kg_bart_agent.report.splits import Listener
+from kg_bart_agent.report.splits import Case, Listener
 from kg_bart_agent.runtime import engine
-from kg_bart_agent.values import SEEN, UNSEEN
+from kg_bart_agent.values import SEEN, UNSEEN, Example, Passage, Turn
 from tests import tiny
 
 MARKUP = "<img src=x onerror=alert(1)> & $\\frac$"
+MEMNET = "projects.wizard_of_wikipedia.generator.agents:EndToEndAgent"
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +39,38 @@ def model(lively_bart, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "model"
     tiny.agent("-m", "kg_bart_agent", "--bart-model", lively_bart, "--seed", 0, "--label-truncate", 8).save(str(path))
     return path
+
+
+def train_other(folder, agent, task):
+    size = "--n-layers 1 --n-heads 1 --embedding-size 16 --ffn-size 16 --text-truncate 32 --label-truncate 8"
+    run = "--lr-scheduler fixed --warmup-updates -1 -opt adam -lr 0.02 -tstep 30 -bs 8 --skip-generation true"
+    torch.manual_seed(0)
+    random.seed(0)
+    TrainModel.main("-m", agent, "-t", task, "-mf", str(folder / "model"), *size.split(), *run.split())
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def generator(datapath, tmp_path_factory):
+    return train_other(tmp_path_factory.mktemp("generator"), "transformer/generator", "wizard_of_wikipedia")
+
+
+@pytest.fixture
+def lacking(datapath, tmp_path, monkeypatch):
+    """Data whose seen test split has dialogues of two turns. In a third of them, the pool lacks the last gold."""
+    folder = Path(shutil.copytree(Path(datapath, "wizard_of_wikipedia"), tmp_path / "data/wizard_of_wikipedia"))
+    dialogues = json.loads((folder / "test_random_split.json").read_text())
+    others = json.loads((folder / "valid_random_split.json").read_text())
+    for number, (dialogue, other) in enumerate(zip(dialogues, others, strict=True)):
+        dialogue["dialog"] += other["dialog"]
+        if number % 3 == 0:
+            dialogue["dialog"][-1]["checked_sentence"] = {"partner_owl_9": "the owl eats it in the barns"}
+    (folder / "test_random_split.json").write_text(json.dumps(dialogues))
+    monkeypatch.setenv("PARLAI_DATAPATH", str(folder.parent))
+
+
+def values(system):
+    return {name: score["value"] for name, score in system["scores"].items()}
 
 
 def report(out, *arguments):
@@ -104,6 +143,93 @@ def test_published_figures_stand_only_beside_a_whole_official_split(model, tmp_p
         assert "DukeNet" not in report(tmp_path, "-mf", model, "--sweep", 1, *options)[1].text
 
 
+def test_each_rule_for_a_missing_gold_has_its_own_table(model, lacking, tmp_path, monkeypatch):
+    monkeypatch.setitem(published.RESULTS, ("seen", "test", 12, 24), published.RESULTS["seen", "test", 965, 3865])
+    (tmp_path / "knows.py").write_text(
+        "from kg_bart_agent.runtime.selector import Selector\n"
+        "class Barns(Selector):\n"
+        "    def __call__(self, turn): return [float('eats it' in p.text) for p in turn.candidates]"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    options = ["--selector", "knows:Barns"]  # right exactly where the missing gold is on offer
+    numbers, page = report(tmp_path, "-mf", model, "-t", SEEN, "--sweep", 5, *options)
+    (split,) = numbers["splits"]
+    given, added = (values(rule["models"][str(model)]) for rule in (split, split["gold_added"]))
+    expected = tiny.evaluate(model, "-dt", "test", *options, task=SEEN)
+    assert split["turns_lacking_gold"] == round(24 * expected["know_missing"].value()) == 4
+    assert (given["know_acc"], given["ppl"]) == pytest.approx((expected["know_acc"].value(), expected["ppl"].value()))
+    assert added["know_acc"] == pytest.approx(given["know_acc"] + 4 / 24)
+    assert added["ppl"] != pytest.approx(given["ppl"])
+    (beside,) = (table for table in page.select("table") if "DukeNet" in table.text)
+    assert beside.select("td")[0].text.startswith(f"{100 * added['know_acc']:.1f} ")
+    assert "The paper" not in beside.text and "The paper has R@1 26.0" in page.text
+
+
+def test_an_added_gold_has_the_place_and_article_of_an_ordinary_candidate():
+    pool = tuple(Passage(title, f"{title} {n}") for title in ("cat", "dog") for n in range(3))
+    ordinary = flow_features(Turn((), pool))[:-1]
+    place_features = np.flatnonzero(np.ptp(ordinary, axis=0))  # the sentences differ in nothing else
+    seen = set()
+    for number in range(60):
+        case = add_gold(Case(Example(Turn((), pool), f"reply {number}", (Passage("", "cat 7"),)), {}, number, 1))
+        turn, (gold,) = case.example.turn, case.example.gold
+        assert tuple(passage for passage in turn.pool if passage != gold) == pool
+        seen.add(tuple(flow_features(turn)[turn.candidates.index(gold), place_features[:3]]))
+    assert seen == set(map(tuple, ordinary[:, place_features[:3]])) and len(seen) == len(pool)
+
+
+def test_any_parlai_agent_is_compared_on_the_metrics_that_it_has(model, generator, lacking, tmp_path):
+    models = [model, generator, "repeat_query"]
+    numbers, page = report(tmp_path, "-mf", *models, "-t", SEEN, "--sweep", 5, "--precision", "fp32")
+    (split,) = numbers["splits"]
+    ours, theirs, echo = split["models"].values()
+    expected = tiny.evaluate(generator, "-dt", "test", "--skip-generation", "false", task=SEEN)
+    assert values(theirs) == pytest.approx({name: expected[name].value() for name in ("ppl", "f1")})
+    assert values(echo) == pytest.approx(
+        {"f1": tiny.evaluate("", "-m", "repeat_query", "-dt", "test", task=SEEN)["f1"].value()}
+    )
+    assert list(theirs["change_from_first_model"]) == ["f1"]
+    change = theirs["change_from_first_model"]["f1"]
+    assert change["low"] < change["value"] == pytest.approx(values(theirs)["f1"] - values(ours)["f1"])
+    assert "not comparable across vocabularies" in page.text
+    assert [bool(system["scores"]) for system in split["gold_added"]["models"].values()] == [True, False, False]
+
+
+def test_agents_are_paired_on_the_same_turns_with_no_model_of_ours(generator, lacking, tmp_path):
+    numbers, page = report(tmp_path, "-mf", "repeat_label", generator, "-t", SEEN, "-ne", 9, "-bs", 3)
+    (split,) = numbers["splits"]
+    assert (split["turns"], split["dialogues"], split["baselines"]) == (9, 6, {})
+    assert values(split["models"]["repeat_label"]) == {"f1": 1}
+    assert page.select("article") and not page.select("img")
+
+
+def test_an_agent_that_never_replies_gets_a_warning(tmp_path):
+    numbers, _ = report(tmp_path, "-mf", "ir_baseline", "-t", "wizard_of_wikipedia:Generator")  # no candidates to rank
+    assert "ir_baseline has no scores" in numbers["warnings"][0]
+
+
+def test_memnet_reports_selection_and_only_under_its_own_rule(model, lacking, tmp_path):
+    memnet = train_other(tmp_path / "memnet", MEMNET, "wizard_of_wikipedia:Generator")
+    numbers, _ = report(tmp_path, "-mf", model, memnet, "-t", SEEN, "--sweep", 5)
+    (split,) = numbers["splits"]
+    (_, given), (_, added) = split["models"].values(), split["gold_added"]["models"].values()
+    expected = tiny.evaluate(memnet, "-dt", "test", "--skip-generation", "false", task="wizard_of_wikipedia:Generator")
+    assert values(added) == pytest.approx({name: expected[name].value() for name in ("know_acc", "ppl", "f1")}, 1e-3)
+    assert min(values(added).values()) > 0
+    assert given["scores"] == {} and list(added["change_from_first_model"]) == ["know_acc", "f1"]
+
+
+@pytest.mark.parametrize("damaged", ["ours", "theirs", "theirs.opt"])
+def test_a_damaged_file_is_named_before_any_model_is_scored(model, generator, tmp_path, capsys, damaged):
+    for end in ("", ".opt", ".dict"):
+        shutil.copy(f"{model}{end}", tmp_path / f"ours{end}")
+        shutil.copy(f"{generator}{end}", tmp_path / f"theirs{end}")
+    (tmp_path / damaged).write_bytes((tmp_path / damaged).read_bytes()[:-100])
+    assert main(["report", "-mf", str(model), str(tmp_path / Path(damaged).stem), "--out", str(tmp_path)]) == 1
+    printed = capsys.readouterr().err
+    assert f"{tmp_path / damaged} is damaged" in printed and " turns" not in printed
+
+
 def test_a_split_that_was_all_trained_on_gives_a_count_and_no_scores(model, tmp_path):
     agent = Listener.load_from(str(model), [SEEN], ["--datatype", "test"])
     agent.saved.trained_on |= {turn_hash(case.example) for batch in agent.read(SEEN) for case in batch}
@@ -144,6 +270,9 @@ def test_the_page_owns_up_to_the_built_in_example_and_to_too_few_dialogues(model
     ("arguments", "cause"),
     [
         (["-mf", "no/model"], "no model at"),
+        (["-mf", "transformer/generator"], "no weights of its own"),
+        (["-mf", "repeat_query", "--beam-sise", "2"], "--beam-sise"),
+        (["--model", "repeat_query"], "-mf repeat_query"),
         (["--sweep", "-1"], "from 0 up"),
         (["-t", "no_such_task"], "Check -t"),
         (["-t", ","], "no task"),

@@ -1,4 +1,4 @@
-"""95% intervals, from resampling whole groups: the turns of one dialogue are not independent."""
+"""95% bootstrap intervals, from resampling whole groups: the turns of one dialogue are not independent."""
 
 from collections.abc import Hashable, Sequence
 from typing import TypedDict
@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 DRAWS = 2000
-FEWEST = 5  # groups; fewer give no interval, as theirs would be far too narrow
+MIN_GROUPS = 5  # fewer give no interval, as theirs would be far too narrow
 
 
 class Estimate(TypedDict):
@@ -20,8 +20,10 @@ class Resampler:
 
     def __init__(self, groups: Sequence[Hashable]) -> None:
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-        self.groups, size = np.array([numbers[group] for group in groups]), len(numbers)
-        drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), DRAWS if size >= FEWEST else 0)
+        self.groups = np.array([numbers[group] for group in groups])
+        size = len(numbers)
+        draws = DRAWS if size >= MIN_GROUPS else 0
+        drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), draws)
         self.counts = np.vstack([np.ones(size), drawn])  # [1 + draws, groups]
 
     def means(self, totals: Sequence[float], weights: Sequence[float] | None = None) -> np.ndarray:
@@ -36,8 +38,9 @@ def estimate(means: np.ndarray) -> Estimate:
 
 
 def describe(found: Estimate, scale: float = 100, digits: int = 1) -> str:
-    value, low, high = (
-        None if number is None else f"{scale * number:z.{digits}f}"
-        for number in (found["value"], found["low"], found["high"])
-    )
-    return f"{value} ({low} to {high})" if low else f"{value}"
+    def show(number: float) -> str:
+        return f"{scale * number:z.{digits}f}"
+
+    if found["low"] is None or found["high"] is None:
+        return show(found["value"])
+    return f"{show(found['value'])} ({show(found['low'])} to {show(found['high'])})"

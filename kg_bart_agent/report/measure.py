@@ -1,10 +1,10 @@
-"""What a model, or a baseline, makes of each turn."""
+"""The scores of one turn, and the sweep that gets them from our model at every k."""
 
-import math
-import random
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from parlai.core.metrics import F1Metric
@@ -12,101 +12,94 @@ from parlai.core.metrics import F1Metric
 from kg_bart_agent.pipeline import Pipeline, Plan
 from kg_bart_agent.plugin import metrics
 from kg_bart_agent.report.splits import Case
-from kg_bart_agent.runtime.drafts import Habits
-from kg_bart_agent.values import NO_PASSAGE, Passage, Reply, Turn
-from kg_bart_agent.words import stems
+from kg_bart_agent.values import Passage, Reply
 
 GOLD = "gold"
-_K1, _B = 1.2, 0.75  # BM25's usual constants
+SELECTION_METRICS = (*metrics.RECALLS, "know_sel_f1")
+Setting = int | str | None  # a k, GOLD, or None for the model's own k
+
+
+class Score(NamedTuple):
+    """Kept as a fraction, so that turns add up as in ParlAI. Perplexity is a summed loss over its tokens."""
+
+    total: float
+    weight: float = 1
 
 
 @dataclass
 class Outcome:
-    """Each score is a total and its weight, so that turns add up as in ParlAI. A turn with no such score has no key."""
+    """What one system made of one turn. A score that the turn cannot have has no key."""
 
     case: Case
-    ranking: Sequence[Passage]
-    scores: dict[str, tuple[float, float]] = field(default_factory=dict)
+    ranking: Sequence[Passage] = ()  # empty if the system shows none
+    scores: dict[str, Score] = field(default_factory=dict)
     reply: Reply = Reply("")  # at the model's own k
 
+    @property
+    def gold_rank(self) -> float | None:
+        return metrics.gold_rank(self.ranking, self.case.example) if self.ranking else None
+
     def __post_init__(self) -> None:
-        rank = metrics.gold_rank(self.ranking, self.case.example)
-        if rank is not None:
-            self.scores = {name: (rank < k, 1) for name, k in metrics.RECALLS.items()}
-            self.scores["know_sel_f1"] = (metrics.selected_f1(self.ranking, self.case.example).value(), 1)
+        if (rank := self.gold_rank) is None:
+            return
+        for name, k in metrics.RECALLS.items():
+            self.scores[name] = Score(rank < k)
+        self.scores["know_sel_f1"] = Score(metrics.selected_f1(self.ranking, self.case.example).value())
 
-    def score_reply(self, text: str, setting: int | str | None = None) -> None:
+    def score_reply(self, text: str, setting: Setting = None) -> None:
         if self.case.labels:
-            self.scores[named("f1", setting)] = (F1Metric.compute(text, list(self.case.labels)).value(), 1)
+            self.scores[named("f1", setting)] = Score(F1Metric.compute(text, list(self.case.labels)).value())
 
 
-def named(metric: str, setting: int | str | None) -> str:
+class Outcomes(NamedTuple):
+    """A system's outcomes under each rule for a missing gold passage. A rule that it cannot follow has none."""
+
+    as_given: list[Outcome]
+    gold_added: list[Outcome]
+
+
+def named(metric: str, setting: Setting) -> str:
     """`f1` is at the model's own k, `f1@10` at k = 10, and `f1@gold` with the gold passage."""
     return metric if setting is None else f"{metric}@{setting}"
+
+
+def vocabulary_name(tokens: object) -> str:
+    """A short hash. Two perplexities can be compared only if theirs is the same."""
+    return hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:8]
 
 
 class Sweep:
     """Encodes and ranks a batch once, and then scores and writes its replies at each k."""
 
-    def __init__(self, pipeline: Pipeline, ks: Sequence[int]) -> None:
-        self.own = pipeline
-        # Each learns its own drafts, as its `eval_model` run would: below fp32 a draft can move a near tie.
-        self.pipelines: dict[int | str, Pipeline] = {
-            **{k: replace(pipeline, top_k=k, habits=Habits()) for k in sorted({*ks, pipeline.top_k})},
-            GOLD: replace(pipeline, habits=Habits()),
-        }
+    def __init__(self, pipeline: Pipeline, ks: Sequence[int], *, with_gold: bool = True) -> None:
+        self.engine, self.own_k = pipeline.engine, pipeline.top_k
+        self.ks = sorted({*ks, self.own_k})
+        # Each has its own draft table, as its `eval_model` run would: below fp32 a draft can move a near tie.
+        self.pipelines: dict[Setting, Pipeline] = {k: Pipeline(self.engine, k, pipeline.decoding) for k in self.ks}
+        if with_gold:
+            self.pipelines[GOLD] = Pipeline(self.engine, self.own_k, pipeline.decoding)
 
     @torch.inference_mode()
     def __call__(self, cases: Sequence[Case]) -> list[Outcome]:
-        turns, gold = [case.example.turn for case in cases], [case.example.gold for case in cases]
-        selections = self.own.engine.select(turns, {pipeline.top_k for pipeline in self.pipelines.values()})
-        outcomes = [Outcome(case, own.ranking) for case, own in zip(cases, selections[self.own.top_k], strict=True)]
+        turns = [case.example.turn for case in cases]
+        gold = [case.example.gold for case in cases]
+        selections = self.engine.select(turns, self.ks)
+        outcomes = [Outcome(case, own.ranking) for case, own in zip(cases, selections[self.own_k], strict=True)]
         for setting, pipeline in self.pipelines.items():
             plan = pipeline.choose(selections[pipeline.top_k], gold if setting == GOLD else None)
-            self._score(pipeline, plan, outcomes, [setting, None] if setting == self.own.top_k else [setting])
+            self._score(setting, plan, outcomes)
         return outcomes
 
-    def _score(self, pipeline: Pipeline, plan: Plan, outcomes: list[Outcome], settings: list[int | str | None]) -> None:
-        expected = [outcome.case.example.reply or "" for outcome in outcomes]
-        likelihood = pipeline.engine.network.likelihood(plan.memory, expected)
-        losses = zip(likelihood.losses.sum(1).tolist(), likelihood.lengths, strict=True)
-        for outcome, loss, reply in zip(outcomes, losses, pipeline.reply(plan), strict=True):
-            for setting in settings:
-                outcome.score_reply(reply.text, setting)
-                if outcome.case.labels:
-                    outcome.scores[named("ppl", setting)] = loss
-            if None in settings:
+    def _score(self, setting: Setting, plan: Plan, outcomes: list[Outcome]) -> None:
+        references = [outcome.case.example.reply or "" for outcome in outcomes]
+        likelihood = self.engine.network.likelihood(plan.memory, references)
+        losses = likelihood.losses.sum(1).tolist()
+        replies = self.pipelines[setting].reply(plan)
+        is_own = setting == self.own_k
+        for outcome, loss, tokens, reply in zip(outcomes, losses, likelihood.lengths, replies, strict=True):
+            if is_own:
                 outcome.reply = reply
-
-
-def baselines(cases: Sequence[Case]) -> dict[str, list[Outcome]]:
-    """Each replies with the sentence that it selects."""
-    chance = random.Random(0)
-    rankers = {"Random": lambda turn: chance.sample(turn.candidates, len(turn.candidates)), "BM25": _bm25(cases)}
-    found = {name: [Outcome(case, rank(case.example.turn)) for case in cases] for name, rank in rankers.items()}
-    for outcome in (outcome for outcomes in found.values() for outcome in outcomes):
-        outcome.score_reply("" if outcome.ranking[0] == NO_PASSAGE else outcome.ranking[0].text)
-        for gold in outcome.case.example.gold[:1]:
-            outcome.score_reply("" if gold == NO_PASSAGE else gold.text, GOLD)
-    return found
-
-
-def _bm25(cases: Sequence[Case]) -> Callable[[Turn], list[Passage]]:
-    """The topic and the last message, against titles and sentences. The split's passages give the statistics."""
-    passages = {passage for case in cases for passage in case.example.turn.candidates}
-    counts = {passage: Counter(stems(f"{passage.title} {passage.text}")) for passage in passages}
-    holders = Counter(term for own in counts.values() for term in own)
-    usual = max(1.0, sum(own.total() for own in counts.values()) / max(1, len(counts)))
-
-    def rank(turn: Turn) -> list[Passage]:
-        query = stems(f"{turn.topic} {turn.message}")
-        idf = {term: math.log(1 + (len(counts) - holders[term] + 0.5) / (holders[term] + 0.5)) for term in query}
-
-        def score(passage: Passage) -> float:
-            own = counts[passage]
-            damping = _K1 * (1 - _B + _B * own.total() / usual)
-            return sum(weight * own[term] / (own[term] + damping) for term, weight in idf.items())
-
-        return sorted(turn.candidates, key=score, reverse=True)
-
-    return rank
+            for suffix in (setting, None) if is_own else (setting,):
+                outcome.score_reply(reply.text, suffix)
+                if outcome.case.labels:
+                    outcome.scores[named("ppl", suffix)] = Score(loss, tokens)

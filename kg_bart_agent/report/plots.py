@@ -1,19 +1,24 @@
 """Figures 2 to 4 of the paper, and accuracy by turn, as SVG."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from kg_bart_agent.plugin.metrics import RECALLS
 from kg_bart_agent.report.intervals import Estimate
 from kg_bart_agent.report.measure import named
 from kg_bart_agent.report.summary import Json
 
-Line = Mapping[int, Estimate]
+Line = dict[int, Estimate]
+Panel = dict[str, Line]  # one split's lines, by the name of the system
+_MARKERS = "os^Dv"
 _STYLE: dict = {
     "svg.fonttype": "none",  # text stays text
     "svg.hashsalt": "kg_bart_agent",  # the same numbers give the same file
@@ -23,64 +28,103 @@ _STYLE: dict = {
 }
 
 
+class Chart(NamedTuple):
+    caption: str
+    x_label: str
+    y_label: str
+    panels: dict[str, Panel]  # by the name of the split
+    scale: int = 100
+
+
 class Plot(NamedTuple):
     caption: str
     svg: str
 
 
 def plots(report: Json) -> dict[str, Plot]:
-    """By file name. Each vocabulary gets a perplexity plot of its own."""
-    splits, about, made = [split for split in report["splits"] if split["turns"]], report["models"], {}
-
-    def add(file: str, caption: str, axes: tuple[str, str], panels: dict[str, dict[str, Line]], scale: int) -> None:
-        if any(line for lines in panels.values() for line in lines.values()):
-            made[f"{file}.svg"] = Plot(caption, _draw(panels, axes, scale))
-
-    def lines(split: Json, names: Mapping[str, Mapping[int, str]]) -> dict[str, Line]:
-        systems = split["baselines"] | split["models"]
-        scores = {system: systems[system]["scores"] for system in names}
-        return {s: {x: scores[s][key] for x, key in keys.items() if key in scores[s]} for s, keys in names.items()}
-
-    def by_k(metric: str, models: list[str]) -> dict[str, dict[str, Line]]:
-        names = {model: {k: named(metric, k) for k in about[model]["sweep"]} for model in models}
-        return {split["name"]: lines(split, names) for split in splits}
-
-    recalls = {k: name for name, k in RECALLS.items()}
-    panels = {s["name"]: lines(s, dict.fromkeys([*s["models"], *s["baselines"]], recalls)) for s in splits}
-    add("recall", "Figure 2. How often the gold passage is among the top k.", ("k", "Recall, %"), panels, 100)
-    vocabularies = list(dict.fromkeys(model["vocabulary"] for model in about.values()))
-    for vocabulary in vocabularies:
-        own = [name for name, model in about.items() if model["vocabulary"] == vocabulary]
-        suffix, note = (f"-{vocabulary}", f", with vocabulary {vocabulary}") if len(vocabularies) > 1 else ("", "")
-        caption = f"Figure 3. Perplexity by the number of passages{note}."
-        add(f"perplexity{suffix}", caption, ("Passages, k", "Perplexity"), by_k("ppl", own), 1)
-    add("f1", "Figure 4. Reply F1 by the number of passages.", ("Passages, k", "F1, %"), by_k("f1", list(about)), 100)
-    panels = {
-        split["name"]: {
-            name: {row["turn"]: row["know_acc"] for row in model["by_turn"] if "know_acc" in row}
-            for name, model in split["models"].items()
-        }
-        for split in splits
-    }
-    add("turns", "Selection by the number of the wizard's turn.", ("Turn", "R@1, %"), panels, 100)
-    return made
+    """By file name. A chart with nothing to show is left out."""
+    drawn = {}
+    for name, chart in _charts(report).items():
+        if any(any(panel.values()) for panel in chart.panels.values()):
+            drawn[f"{name}.svg"] = Plot(chart.caption, _draw(chart))
+    return drawn
 
 
-def _draw(panels: Mapping[str, Mapping[str, Line]], labels: tuple[str, str], scale: float) -> str:
+def _charts(report: Json) -> dict[str, Chart]:
+    splits = {split["name"]: split for split in report["splits"] if split["turns"]}
+    about = report["models"]
+
+    def by_k(metric: str, models: Iterable[str]) -> dict[str, Panel]:
+        return {name: _by_k(split, metric, models, about) for name, split in splits.items()}
+
+    recalls = {name: _recalls(split) for name, split in splits.items()}
+    charts = {"recall": Chart("Figure 2. How often the gold passage is among the top k.", "k", "Recall, %", recalls)}
+    vocabularies = _swept_by_vocabulary(about)
+    for vocabulary, models in vocabularies.items():  # perplexities share an axis only within one
+        name, caption = "perplexity", "Figure 3. Perplexity by the number of passages"
+        if len(vocabularies) > 1:
+            name, caption = f"{name}-{vocabulary}", f"{caption}, with vocabulary {vocabulary}"
+        charts[name] = Chart(f"{caption}.", "Passages, k", "Perplexity", by_k("ppl", models), scale=1)
+    charts["f1"] = Chart("Figure 4. Reply F1 by the number of passages.", "Passages, k", "F1, %", by_k("f1", about))
+    turns = {name: _by_turn(split) for name, split in splits.items()}
+    charts["turns"] = Chart("Selection by the number of the wizard's turn.", "Turn", "R@1, %", turns)
+    return charts
+
+
+def _swept_by_vocabulary(about: Json) -> dict[str, list[str]]:
+    models: dict[str, list[str]] = {}
+    for name, model in about.items():
+        if model["sweep"]:
+            models.setdefault(model["vocabulary"], []).append(name)
+    return models
+
+
+def _line(scores: Json, metrics: Mapping[int, str]) -> Line:
+    return {x: scores[metric] for x, metric in metrics.items() if metric in scores}
+
+
+def _recalls(split: Json) -> Panel:
+    metrics = {k: name for name, k in RECALLS.items()}
+    systems = split["models"] | split["baselines"]
+    return {name: _line(system["scores"], metrics) for name, system in systems.items()}
+
+
+def _by_k(split: Json, metric: str, models: Iterable[str], about: Json) -> Panel:
+    panel = {}
+    for name in models:
+        metrics = {k: named(metric, k) for k in about[name]["sweep"]}
+        panel[name] = _line(split["models"][name]["scores"], metrics)
+    return panel
+
+
+def _by_turn(split: Json) -> Panel:
+    panel = {}
+    for name, model in split["models"].items():
+        panel[name] = {row["turn"]: row["know_acc"] for row in model["by_turn"] if "know_acc" in row}
+    return panel
+
+
+def _draw(chart: Chart) -> str:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((1.5 + 3.3 * len(panels), 3.6), layout="constrained")
-        row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-        drawn = {}
-        for axes, (title, lines) in zip(row, panels.items(), strict=True):
-            for number, (name, line) in enumerate(lines.items()):
-                found = np.array([(e["value"], e["low"], e["high"]) for e in line.values()], float)  # None is NaN
-                value, low, high = scale * found.reshape(-1, 3).T
-                (drawn[name],) = axes.plot(list(line), value, color=f"C{number}", marker="os^Dv"[number % 5])
-                axes.fill_between(list(line), low, high, color=f"C{number}", alpha=0.15, linewidth=0)
-            axes.set(title=title, xlabel=labels[0], xticks=sorted({x for line in lines.values() for x in line}))
+        figure = Figure((1.5 + 3.3 * len(chart.panels), 3.6), layout="constrained")
+        row = figure.subplots(1, len(chart.panels), sharey=True, squeeze=False)[0]
+        legend = {}
+        for axes, (title, panel) in zip(row, chart.panels.items(), strict=True):
+            for number, (name, line) in enumerate(panel.items()):
+                if line:
+                    legend[name] = _draw_line(axes, line, number, chart.scale)
+            axes.set(title=title, xlabel=chart.x_label, xticks=sorted(set(chain(*panel.values()))))
             axes.grid(axis="y", alpha=0.3)
-        row[0].set_ylabel(labels[1])
-        figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=3, frameon=False)
+        row[0].set_ylabel(chart.y_label)
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
+
+
+def _draw_line(axes: Axes, line: Line, number: int, scale: int) -> Line2D:
+    points = [(point["value"], point["low"], point["high"]) for point in line.values()]
+    value, low, high = scale * np.array(points, float).T  # a missing bound becomes NaN, which is not drawn
+    (drawn,) = axes.plot(list(line), value, color=f"C{number}", marker=_MARKERS[number % len(_MARKERS)])
+    axes.fill_between(list(line), low, high, color=f"C{number}", alpha=0.15, linewidth=0)
+    return drawn

@@ -11,6 +11,8 @@ _SOURCES = {
     "Transformer MemNet, end to end": "ParlAI's Wizard of Wikipedia project README",
 }
 _PAPER, _SKT, _DUKENET, _MIKE, _MEMNET = _SOURCES
+# In the code of each of these, every pool has its gold passage. The paper does not say.
+_ADDS_GOLD = {_SKT, _DUKENET, _MIKE, _MEMNET}
 # (split, datatype, dialogues, turns): each system's R@1 and, if it is known, reply F1.
 RESULTS: dict[tuple[str, str, int, int], dict[str, tuple[float, ...]]] = {
     ("seen", "test", 965, 3865): {_PAPER: (0.26,), _SKT: (0.273,), _DUKENET: (0.256, 0.193), _MIKE: (0.286, 0.197)},
@@ -24,12 +26,16 @@ _WIZARD = re.compile(r"wizard_of_wikipedia(:(default|wizard_?dialog_?knowledge)(
 def split_name(task: str) -> str:
     """The paper's name for a split of the stock teacher. Any other task keeps its own."""
     match = _WIZARD.fullmatch(task)
-    return task if match is None else "unseen" if match[4] == "topic" else "seen"
+    if match is None:
+        return task
+    return "unseen" if match[4] == "topic" else "seen"
 
 
 def published(task: str, datatype: str, dialogues: int, turns: int) -> list[dict[str, Any]]:
     results = RESULTS.get((split_name(task), datatype, dialogues, turns), {})
-    return [
-        {"system": system, "source": _SOURCES[system], **dict(zip(("know_acc", "f1"), scores, strict=False))}
-        for system, scores in results.items()
-    ]
+    rows = []
+    for system, scores in results.items():
+        rule = "added" if system in _ADDS_GOLD else "not stated"
+        metrics = dict(zip(("know_acc", "f1"), scores, strict=False))
+        rows.append({"system": system, "source": _SOURCES[system], "missing_gold": rule, **metrics})
+    return rows

@@ -1,34 +1,63 @@
-"""Evaluate each model on each task, and write the report's files."""
+"""Check every model, score each on each task, and write the report's files."""
 
-import contextlib
 import gc
-import hashlib
-import io
 import json
 import platform
 import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import parlai
+from parlai.core.opt import Opt
 from parlai.utils import logging
 from tqdm import tqdm
 
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.files import write_whole
-from kg_bart_agent.plugin.metrics import turn_hash
 from kg_bart_agent.report import page
 from kg_bart_agent.report.judges import JUDGES, Exchange, Judge
-from kg_bart_agent.report.measure import Outcome, Sweep
+from kg_bart_agent.report.measure import Outcome, Outcomes, Score
+from kg_bart_agent.report.models import Model, load, parse_models, short_names
 from kg_bart_agent.report.published import split_name
-from kg_bart_agent.report.splits import Case, Listener
+from kg_bart_agent.report.splits import OUR_AGENT, Case, Split
 from kg_bart_agent.report.summary import Json, summarise
 from kg_bart_agent.values import NO_PASSAGE
 
 FORMAT = 1
+
+
+@dataclass
+class Task:
+    """One task's turns and outcomes, by the name of the model."""
+
+    name: str
+    splits: dict[str, Split] = field(default_factory=dict)
+    left_out: set[int] = field(default_factory=set)  # dialogues that any of the models trained on
+    outcomes: dict[str, Outcomes] = field(default_factory=dict)
+
+    def read(self, name: str, model: Model) -> None:
+        split = model.read(self.name)
+        for other, known in self.splits.items():
+            if _places(known) != _places(split):
+                raise KgBartError(f"{self.name} gives {name} and {other} different turns. Report on each alone.")
+        self.splits[name] = split
+        self.left_out.update(case.dialogue for case in chain(*split.batches) if model.trained_on(case))
+
+    def score(self, name: str, model: Model) -> None:
+        batches: list[list[Case]] = []
+        for batch in self.splits[name].batches:
+            if kept := [case for case in batch if case.dialogue not in self.left_out]:
+                batches.append(kept)
+        with tqdm(desc=f"{name}, {split_name(self.name)}", total=sum(map(len, batches)), unit=" turns") as progress:
+            self.outcomes[name] = model.score(batches, progress)
+
+
+def _places(split: Split) -> list[tuple[int, int, tuple[str, ...]]]:
+    return [(case.dialogue, case.number, tuple(case.labels)) for case in chain(*split.batches)]
 
 
 def report(
@@ -45,109 +74,99 @@ def report(
         raise KgBartError(f"--sweep takes numbers of passages, from 0 up, not {min(ks)}.")
     if not tasks:
         raise KgBartError("-t names no task.")
-    for model in models:
-        if not (model.startswith("zoo:") or Path(model).is_file()):
-            raise KgBartError(f"There is no model at {model}. Check the path, or train one first.")
+    logging.disable()
+    parsed = parse_models(models, tasks, ["--datatype", datatype, *options])
+    check_writable(out)
+    judges = [JUDGES[name]() for name in dict.fromkeys(scores)]
+
+    names = short_names(models)
+    work = [Task(task) for task in dict.fromkeys(tasks)]
+    described = _evaluate({names[model]: opt for model, opt in parsed.items()}, work, ks)
+    about = {name: {"file": model, **described[name]} for model, name in names.items()}
+    for task in work:
+        for name, outcomes in task.outcomes.items():
+            if about[name]["agent"] == OUR_AGENT:  # a judge needs the passages behind a reply
+                _judge(judges, outcomes.as_given)
+
+    numbers: Json = {
+        "format": FORMAT,
+        "versions": _versions(),
+        "datatype": datatype,
+        "options": list(options),
+        "warnings": _warnings(work),
+        "judges": list(chain.from_iterable(judge.models for judge in judges)),
+        "models": about,
+        "splits": [summarise(task.name, datatype, task.outcomes, len(task.left_out), about) for task in work],
+    }
+    return _write(out, numbers)
+
+
+def check_writable(out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise KgBartError(f"Cannot write into {out} ({error.strerror}). Choose another --out.") from error
-    logging.disable()
-    judges = [JUDGES[name]() for name in dict.fromkeys(scores)]
 
-    caveats: dict[str, str] = {}
-    about: dict[str, Json] = {}
-    found: dict[str, dict[str, list[Outcome]]] = {task: {} for task in tasks}
-    met: dict[str, set[int]] = {task: set() for task in tasks}  # dialogues that any of the models trained on
-    for name, model in _short_names(models).items():
-        gc.collect()  # the last agent refers to itself
-        agent = Listener.load_from(model, tasks, ["--datatype", datatype, *options])
-        about[name] = {"file": model, **_describe(agent, ks)}
-        with contextlib.redirect_stdout(io.StringIO()):  # teachers announce their files
-            read = {task: agent.read(task) for task in found}  # all first, so that a wrong one costs no wait
-        for task, batches in read.items():
-            found[task][name] = _evaluate(agent, batches, ks, met[task], f"{name}, {split_name(task)}")
-        caveats |= agent.caveats
-        del agent
 
-    splits = []
-    for task, outcomes in found.items():
-        kept = {name: [o for o in own if o.case.dialogue not in met[task]] for name, own in outcomes.items()}
-        for judge in judges:
-            for own in kept.values():
-                _judge(judge, own)
-        splits.append(summarise(task, datatype, kept, len(met[task]), about))
+def _evaluate(options: Mapping[str, Opt], tasks: list[Task], ks: Sequence[int]) -> dict[str, Json]:
+    """Fill in the tasks, with one model in memory at a time. Returns each model's description."""
+    loaded: dict[str, Model] = {}
+
+    def get(name: str) -> Model:
+        if name not in loaded:
+            loaded.clear()
+            gc.collect()  # an agent refers to itself
+            loaded[name] = load(options[name], ks)
+        return loaded[name]
+
+    # Every model and task is checked before any is scored. Backwards, so that the first is still loaded afterwards.
+    described = {}
+    for name in reversed(list(options)):
+        described[name] = get(name).describe()
+        for task in tasks:
+            task.read(name, get(name))
+    for name in options:
+        for task in tasks:
+            task.score(name, get(name))
+    return described
+
+
+def _judge(judges: Sequence[Judge], outcomes: Sequence[Outcome]) -> None:
+    exchanges = list(map(_exchange, outcomes))
+    for judge in judges:
+        for name, values in judge(exchanges).items():
+            for outcome, value in zip(outcomes, values, strict=True):
+                outcome.scores[name] = Score(value)
+
+
+def _exchange(outcome: Outcome) -> Exchange:
+    context = [line.text for line in outcome.case.example.turn.history]
+    passages = [f"{passage.title}: {passage.text}" for passage in outcome.reply.passages if passage != NO_PASSAGE]
+    return Exchange(context, passages, outcome.reply.text)
+
+
+def _warnings(tasks: Sequence[Task]) -> list[str]:
+    warnings = []
+    for task in tasks:
+        if caveat := next(iter(task.splits.values())).caveat:
+            warnings.append(f"{task.name}: {caveat}")
+        for name, outcomes in task.outcomes.items():
+            answered = outcomes.as_given or outcomes.gold_added
+            if answered and not any(outcome.scores for outcome in answered):
+                warnings.append(f"{task.name}: {name} has no scores, as it gave no reply or the task has no labels.")
+    return warnings
+
+
+def _versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("kg_bart_agent", "torch", "transformers")}
-    numbers: Json = {
-        "format": FORMAT,
-        "versions": libraries | {"parlai": parlai.__version__, "python": platform.python_version()},
-        "datatype": datatype,
-        "options": list(options),
-        "warnings": [f"{task}: {caveat}" for task, caveat in caveats.items()],
-        "judges": [name for judge in judges for name in judge.models],
-        "models": about,
-        "splits": splits,
-    }
+    return libraries | {"parlai": parlai.__version__, "python": platform.python_version()}
+
+
+def _write(out: Path, numbers: Json) -> Path:
     for warning in numbers["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     write_whole(out / "report.json", json.dumps(numbers, indent=1).encode())
     for name, text in page.render(numbers).items():
         write_whole(out / name, text.encode(errors="replace"))
     return out / page.NAME
-
-
-def _short_names(models: Sequence[str]) -> dict[str, str]:
-    """Each path without the folders and file name that they all have."""
-    parts = {model: Path(model).parts for model in models}
-    while len(parts) > 1 and min(map(len, parts.values())) > 1:
-        if len({own[0] for own in parts.values()}) == 1:
-            parts = {model: own[1:] for model, own in parts.items()}
-        elif len({own[-1] for own in parts.values()}) == 1:
-            parts = {model: own[:-1] for model, own in parts.items()}
-        else:
-            break
-    return {str(Path(*own)): model for model, own in parts.items()}
-
-
-def _describe(agent: Listener, ks: Sequence[int]) -> Json:
-    pipeline, saved = agent.pipeline, agent.saved
-    tokens = sorted(agent.network.vocabulary.tokenizer.get_vocab().items())
-    return {
-        "bart_model": saved.public_name,
-        "vocabulary": hashlib.sha256(json.dumps(tokens).encode()).hexdigest()[:8],
-        "architecture": asdict(saved.architecture),
-        "training": {**saved.options, "updates": saved.progress.get("updates", 0)},
-        "evaluation": {name: agent.opt[name] for name in ("knowledge_top_k", "batchsize", "precision")}
-        | {"shortlist": pipeline.engine.shortlist, "device": agent.network.device.type},
-        "decoding": asdict(pipeline.decoding) | {"block_list": agent.opt["beam_block_list_filename"]},
-        "sweep": sorted({*ks, pipeline.top_k}),
-    }
-
-
-def _evaluate(
-    agent: Listener, batches: list[list[Case]], ks: Sequence[int], met: set[int], label: str
-) -> list[Outcome]:
-    """Also adds to `met` the dialogues with a turn that this model trained on."""
-    met |= {case.dialogue for batch in batches for case in batch if turn_hash(case.example) in agent.saved.trained_on}
-    batches = [kept for batch in batches if (kept := [case for case in batch if case.dialogue not in met])]
-    sweep, outcomes = Sweep(agent.pipeline, ks), []
-    with tqdm(desc=label, total=sum(map(len, batches)), unit=" turns") as progress:
-        for batch in batches:
-            outcomes += sweep(batch)
-            progress.update(len(batch))
-    return outcomes
-
-
-def _judge(judge: Judge, outcomes: Sequence[Outcome]) -> None:
-    exchanges = [
-        Exchange(
-            [line.text for line in outcome.case.example.turn.history],
-            [f"{p.title}: {p.text}" for p in outcome.reply.passages if p != NO_PASSAGE],
-            outcome.reply.text,
-        )
-        for outcome in outcomes
-    ]
-    for name, values in judge(exchanges).items():
-        for outcome, value in zip(outcomes, values, strict=True):
-            outcome.scores[name] = (value, 1)

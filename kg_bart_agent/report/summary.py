@@ -3,98 +3,154 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from kg_bart_agent.plugin.metrics import gold_rank
+from kg_bart_agent.report.baselines import baselines
 from kg_bart_agent.report.intervals import Resampler, estimate
-from kg_bart_agent.report.measure import Outcome, baselines, named
+from kg_bart_agent.report.measure import SELECTION_METRICS, Outcome, Outcomes, Score, named
 from kg_bart_agent.report.published import published, split_name
+from kg_bart_agent.report.splits import OUR_AGENT
 from kg_bart_agent.values import as_dicts
 
 LAST_TURN = 6  # later turns are counted with it
 EXAMPLES = 6  # of right choices, and as many of mistakes
 _BY_TURN = ("know_acc", "know_r@5", "f1")
+_GOLD_ADDED = (*SELECTION_METRICS, "ppl", "f1")
+_UNSCORED = Score(0, 0)
 Json = dict[str, Any]
+Means = dict[str, np.ndarray]  # for each metric: its value, and then its value in each bootstrap draw
 
 
 def summarise(
-    task: str, datatype: str, models: Mapping[str, Sequence[Outcome]], left_out: int, about: Mapping[str, Json]
+    task: str, datatype: str, models: Mapping[str, Outcomes], left_out: int, about: Mapping[str, Json]
 ) -> Json:
-    """Every model has the same turns, in the same order. `about` gives each one's vocabulary and k."""
-    cases = [outcome.case for outcome in next(iter(models.values()))]
+    """Every model has the same turns, in the same order. `about` gives each one's agent, vocabulary and k."""
+    # Where a model of ours is present, its pools give the baselines and the count of missing gold passages.
+    ours = [name for name in models if about[name]["agent"] == OUR_AGENT]
+    reference = models[next(iter(ours or models))]
+    cases = [outcome.case for outcome in reference.as_given or reference.gold_added]
     dialogues = [case.dialogue for case in cases]
     sizes = {"dialogues": len(set(dialogues)), "turns": len(cases)}
-    summary: Json = {"task": task, "name": split_name(task), **sizes, "dialogues_left_out": left_out}
-    summary["published"] = [] if left_out else published(task, datatype, **sizes)
-    summary |= {"models": {}, "baselines": {}}
+    summary: Json = {
+        "task": task,
+        "name": split_name(task),
+        **sizes,
+        "dialogues_left_out": left_out,
+        "turns_lacking_gold": sum(case.lacks_gold for case in cases),
+        "published": [] if left_out else published(task, datatype, **sizes),
+        "models": {},
+        "baselines": {},
+        "gold_added": {"models": {}, "baselines": {}},
+    }
     if not cases:
         return summary
+
     resampler = Resampler(dialogues)
-    for name, outcomes in baselines(cases).items():
-        summary["baselines"][name] = {"scores": _estimates(_means(resampler, outcomes))}
-    means = {name: _means(resampler, outcomes) for name, outcomes in models.items()}
-    first = next(iter(models))
-    for name, own in means.items():
-        same_tokens = about[name]["vocabulary"] == about[first]["vocabulary"]
-        shared = [key for key in own if key in means[first] and (same_tokens or not key.startswith("ppl"))]
-        summary["models"][name] = {
-            "scores": _estimates(own),
-            "change_from_previous_k": _steps(own, about[name]["sweep"]),
-            "change_from_first_model": _estimates({k: own[k] - means[first][k] for k in shared if name != first}),
-            "by_turn": _by_turn(resampler, models[name]),
-            "examples": _examples(models[name]),
+    as_given = {name: _means(resampler, own.as_given) for name, own in models.items()}
+    summary["models"] = _compare(as_given, about)
+    for name, own in models.items():
+        summary["models"][name] |= {
+            "change_from_previous_k": _steps(as_given[name], about[name]["sweep"]),
+            "by_turn": _by_turn(resampler, own.as_given),
+            "examples": _examples(own.as_given or own.gold_added),
         }
+    gold_added = {name: _means(resampler, own.gold_added, _GOLD_ADDED) for name, own in models.items()}
+    summary["gold_added"]["models"] = _compare(gold_added, about)
+    if ours:
+        summary["baselines"] = _baselines(resampler, reference.as_given)
+        summary["gold_added"]["baselines"] = _baselines(resampler, reference.gold_added, _GOLD_ADDED)
     return summary
 
 
-def _means(resampler: Resampler, outcomes: Sequence[Outcome], only: int | None = None) -> dict[str, np.ndarray]:
-    """Each score's value and draws, over all turns or `only` those of one number."""
-    rows = [o.scores if only in (None, min(o.case.number, LAST_TURN)) else {} for o in outcomes]
-    means = {}
-    for name in dict.fromkeys(name for row in rows for name in row):
-        mean = resampler.means(*zip(*(row.get(name, (0, 0)) for row in rows), strict=True))
-        means[name] = np.exp(mean) if name.startswith("ppl") else mean
-    return means
+def metric_means(resampler: Resampler, scores: Sequence[Mapping[str, Score]], name: str) -> np.ndarray:
+    totals, weights = zip(*(turn.get(name, _UNSCORED) for turn in scores), strict=True)
+    means = resampler.means(totals, weights)
+    return np.exp(means) if _is_perplexity(name) else means
 
 
-def _estimates(means: Mapping[str, np.ndarray]) -> Json:
+def _is_perplexity(name: str) -> bool:
+    return name.startswith("ppl")
+
+
+def _means(
+    resampler: Resampler, outcomes: Sequence[Outcome], only: Collection[str] = (), turn: int | None = None
+) -> Means:
+    """Of every metric or `only` some, over all turns or those with one number."""
+    scores = []
+    names: dict[str, None] = {}
+    for outcome in outcomes:
+        scores.append(outcome.scores if turn in (None, _turn(outcome)) else {})
+        names |= dict.fromkeys(scores[-1])
+    return {name: metric_means(resampler, scores, name) for name in only or names if name in names}
+
+
+def _turn(outcome: Outcome) -> int:
+    return min(outcome.case.number, LAST_TURN)
+
+
+def _estimates(means: Means) -> Json:
     return {name: estimate(values) for name, values in means.items()}
 
 
-def _steps(means: Mapping[str, np.ndarray], ks: Sequence[int]) -> Json:
-    names = ((named(metric, k), named(metric, last)) for metric in ("ppl", "f1") for last, k in pairwise(ks))
-    return _estimates({name: means[name] - means[last] for name, last in names if name in means})
+def _compare(means: Mapping[str, Means], about: Mapping[str, Json]) -> Json:
+    """Each model's scores under one rule, and its paired change from the first model's."""
+    first = next(iter(means))
+    compared = {}
+    for name, own in means.items():
+        same_vocabulary = about[name]["vocabulary"] == about[first]["vocabulary"]
+        change = {}
+        for metric in own if name != first else ():
+            if metric in means[first] and (same_vocabulary or not _is_perplexity(metric)):
+                change[metric] = own[metric] - means[first][metric]
+        compared[name] = {"scores": _estimates(own), "change_from_first_model": _estimates(change)}
+    return compared
+
+
+def _baselines(resampler: Resampler, outcomes: Sequence[Outcome], only: Collection[str] = ()) -> Json:
+    found = baselines([outcome.case for outcome in outcomes])
+    return {name: {"scores": _estimates(_means(resampler, own, only))} for name, own in found.items()}
+
+
+def _steps(means: Means, ks: Sequence[int]) -> Json:
+    """The paired change from each k to the next."""
+    changes = {}
+    for metric in ("ppl", "f1"):
+        for previous, k in pairwise(ks):
+            if named(metric, k) in means:
+                changes[named(metric, k)] = means[named(metric, k)] - means[named(metric, previous)]
+    return _estimates(changes)
 
 
 def _by_turn(resampler: Resampler, outcomes: Sequence[Outcome]) -> list[Json]:
-    counts = Counter(min(outcome.case.number, LAST_TURN) for outcome in outcomes)
     rows = []
-    for number, turns in sorted(counts.items()):
-        means = _means(resampler, outcomes, number)
-        rows.append({"turn": number, "turns": turns, **_estimates({k: means[k] for k in _BY_TURN if k in means})})
+    for number, turns in sorted(Counter(map(_turn, outcomes)).items()):
+        means = _means(resampler, outcomes, _BY_TURN, number)
+        rows.append({"turn": number, "turns": turns, **_estimates(means)})
     return rows
 
 
 def _examples(outcomes: Sequence[Outcome]) -> list[Json]:
     """A seeded draw, not a selection of the best."""
-    shuffled = random.Random(0).sample(outcomes, len(outcomes))
-    ranked = [(outcome, gold_rank(outcome.ranking, outcome.case.example)) for outcome in shuffled]
-    kinds = ([pair for pair in ranked if bool(pair[1]) == mistake][:EXAMPLES] for mistake in (False, True))
-    return [
-        {
-            "topic": outcome.case.example.turn.topic,
-            "history": [line._asdict() for line in outcome.case.example.turn.history],
-            "reply": outcome.reply.text,
-            "human_reply": outcome.case.example.reply,
-            "gold": [passage.text for passage in outcome.case.example.gold],
-            "mistake": bool(rank),
-            "gold_rank": None if rank is None or math.isinf(rank) else rank + 1,
-            "passages": as_dicts(outcome.ranking[:5]),
-        }
-        for kind in kinds
-        for outcome, rank in kind
-    ]
+    right: list[Outcome] = []
+    mistakes: list[Outcome] = []
+    for outcome in random.Random(0).sample(outcomes, len(outcomes)):
+        (mistakes if outcome.gold_rank else right).append(outcome)
+    return list(map(_example, right[:EXAMPLES] + mistakes[:EXAMPLES]))
+
+
+def _example(outcome: Outcome) -> Json:
+    example, rank = outcome.case.example, outcome.gold_rank
+    return {
+        "topic": example.turn.topic,
+        "history": [line._asdict() for line in example.turn.history],
+        "reply": outcome.reply.text,
+        "human_reply": example.reply,
+        "gold": [passage.text for passage in example.gold],
+        "mistake": bool(rank),
+        "gold_rank": None if rank is None or math.isinf(rank) else rank + 1,
+        "passages": as_dicts(outcome.ranking[:5]),
+    }
