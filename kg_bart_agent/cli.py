@@ -197,6 +197,13 @@ def _report(args: argparse.Namespace) -> int:
     return 0
 
 
+def _reproduce(args: argparse.Namespace) -> int:
+    from kg_bart_agent.report.reproduce import reproduce
+
+    print(f"The report is at {reproduce(args.recipe, args.out, args.rest)}")
+    return 0
+
+
 def _command(commands: argparse._SubParsersAction, run: Callable[..., int], about: str) -> argparse.ArgumentParser:
     command = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about, allow_abbrev=False)
     command.set_defaults(run=run)
@@ -276,6 +283,13 @@ def _report_command(commands: argparse._SubParsersAction) -> None:
     _add_scores(report, "these download public models")
 
 
+def _reproduce_command(commands: argparse._SubParsersAction) -> None:
+    reproduce = _command(commands, _reproduce, "train on Wizard of Wikipedia, and report on both test splits")
+    reproduce.epilog = "Any other option goes to training, as with `parlai train_model`."
+    reproduce.add_argument("recipe", choices=["paper", "best"])
+    reproduce.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the model and its report")
+
+
 def _download_command(commands: argparse._SubParsersAction) -> None:
     download = _command(commands, _download, "fetch the public models of a chat or a recipe, for use offline")
     add = download.add_mutually_exclusive_group().add_argument
@@ -292,16 +306,17 @@ def _parser() -> argparse.ArgumentParser:
     _base_commands(commands)
     _chat_commands(commands)
     _report_command(commands)
+    _reproduce_command(commands)
     _download_command(commands)
     return parser
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Only `report` takes options that are not ours."""
+    """Only `report` and `reproduce` take options that are not ours."""
     parser = _parser()
     args, rest = parser.parse_known_args(argv)
     args.rest = rest
-    if rest and args.run is not _report:
+    if rest and args.run not in (_report, _reproduce):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return args
 
