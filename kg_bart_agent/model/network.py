@@ -81,8 +81,10 @@ class KgBart(nn.Module):
     def _initial_marker(self) -> int:
         """The token that the query and key tokens start as: <mask>, which gathers its surroundings, or else <s>."""
         mask = self.vocabulary.tokenizer.token_to_id("<mask>")
-        has_embedding = mask is not None and mask < self.bart.shape.vocab_size  # bart-large-cnn's has none
-        return mask if self.architecture.start_token and has_embedding else self.vocabulary.start
+        if not self.architecture.start_token or mask is None:
+            return self.vocabulary.start
+        has_embedding = mask < self.bart.shape.vocab_size  # bart-large-cnn's has none
+        return mask if has_embedding else self.vocabulary.start
 
     @property
     def device(self) -> torch.device:
