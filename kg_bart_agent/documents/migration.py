@@ -8,7 +8,7 @@ from kg_bart_agent.documents.blocks import Block, Section, paragraph
 from kg_bart_agent.documents.schema import Version, Writer, create_tables
 
 # In format 1, a sentence's id is its section's id times this, plus its position from 1.
-_SECTION = 1 << 32
+_IDS_PER_SECTION = 1 << 32
 _OLD_TABLES = ("documents", "sections", "passages")
 
 
@@ -23,7 +23,8 @@ def from_format_1(db: sqlite3.Connection) -> None:
     writer = Writer(db)
     for document, name in db.execute("SELECT id, name FROM old_documents ORDER BY id").fetchall():
         is_file = PurePosixPath(name).is_absolute() or PureWindowsPath(name).is_absolute()
-        writer.put(Version(name, b"", _sections(db, document), name if is_file else None))
+        origin = name if is_file else None  # format 1 named a file's document by its whole path
+        writer.put(Version(name, b"", _sections(db, document), origin))
     writer.finish()
     for table in _OLD_TABLES:
         db.execute(f"DROP TABLE old_{table}")
@@ -32,15 +33,18 @@ def from_format_1(db: sqlite3.Connection) -> None:
 def _sections(db: sqlite3.Connection, document: int) -> Iterator[Section]:
     query = "SELECT id, title, above, place FROM old_sections WHERE document = ? ORDER BY id"
     for section, title, above, place in db.execute(query, [document]).fetchall():
-        span = [section * _SECTION + 1, (section + 1) * _SECTION - 1]
-        rows = db.execute("SELECT text FROM old_passages WHERE id BETWEEN ? AND ? ORDER BY id", span)
-        yield Section(title, above, place, list(_paragraphs(text for (text,) in rows)))
+        first_id = section * _IDS_PER_SECTION + 1
+        last_id = (section + 1) * _IDS_PER_SECTION - 1
+        rows = db.execute("SELECT text FROM old_passages WHERE id BETWEEN ? AND ? ORDER BY id", [first_id, last_id])
+        sentences = [text for (text,) in rows]
+        yield Section(title, above, place, list(_paragraphs(sentences)))
 
 
 def _paragraphs(sentences: Iterable[str]) -> Iterator[Block]:
-    """Whole sentences are joined again, so that each keeps its neighbours. Format 1 dropped the code after a colon."""
+    """Whole sentences are joined again, so that each keeps its neighbours."""
     run: list[str] = []
     for sentence in sentences:
+        # Format 1 dropped the code after a colon, so an ellipsis marks the gap.
         run.append(f"{sentence} …" if sentence.endswith(":") else sentence)
         if not sentence.endswith((".", "!", "?")):
             yield paragraph(" ".join(run))

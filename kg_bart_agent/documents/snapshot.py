@@ -8,30 +8,35 @@ from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.documents.pieces import Piece
 from kg_bart_agent.documents.windows import Window
 
-_WINDOWS = """SELECT w.id, section, name, title, above, place, heading, pieces, terms FROM windows w
+_SELECT_WINDOWS = """SELECT w.id, section, name, title, above, place, heading, pieces, terms FROM windows w
     JOIN sections s ON s.id = section JOIN documents d ON d.id = document"""
-_GIVEN = "(SELECT value FROM json_each(?))"
+_JSON_LIST = "(SELECT value FROM json_each(?))"  # one parameter for any number of values
 _UNEMBEDDED = "w.id > (SELECT coalesce(max(id), 0) FROM vectors)"
 
 
 class Snapshot:
+    """Valid inside one read transaction. `size` counts the windows, and `revision` changes with every write."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
         self.revision, self.size = db.execute("SELECT revision, windows FROM state").fetchone()
 
     def ids(self) -> list[int]:
-        return [at for (at,) in self.db.execute("SELECT id FROM windows ORDER BY id")]
+        return self._select_ids("SELECT id FROM windows ORDER BY id")
 
     def piece_ids(self) -> list[tuple[int, int]]:
-        """Each piece's window, and its place in that."""
-        sizes = self.db.execute("SELECT id, json_array_length(pieces) FROM windows ORDER BY id")
-        return [(window, at) for window, size in sizes for at in range(size)]
+        """For each piece, its window's id and its index in that window."""
+        found = []
+        for window_id, size in self.db.execute("SELECT id, json_array_length(pieces) FROM windows ORDER BY id"):
+            for index in range(size):
+                found.append((window_id, index))
+        return found
 
     def windows(self, ids: Iterable[int]) -> list[Window]:
         """Those that exist, in the order asked."""
         wanted = list(ids)
-        found = {window.id: window for window in self._read(f"w.id IN {_GIVEN}", json.dumps(wanted))}
-        return [found[at] for at in wanted if at in found]
+        found = {window.id: window for window in self._read(f"w.id IN {_JSON_LIST}", json.dumps(wanted))}
+        return [found[window_id] for window_id in wanted if window_id in found]
 
     def around(self, window: Window, reach: int) -> list[Window]:
         """The window, and up to `reach` of its section's on each side."""
@@ -39,6 +44,7 @@ class Snapshot:
         return self._read(where, window.section, window.id - reach, window.id + reach)
 
     def opening(self, document: str, limit: int) -> list[Window]:
+        """The named document's first windows."""
         return self._read("name = ? ORDER BY s.id, w.id LIMIT ?", document, limit)
 
     def spread(self, limit: int) -> list[Window]:
@@ -52,7 +58,7 @@ class Snapshot:
 
     def frequencies(self, terms: Iterable[str]) -> dict[str, int]:
         """How many windows hold each term. A term that none holds is left out."""
-        query = f"SELECT term, windows FROM terms WHERE term IN {_GIVEN}"
+        query = f"SELECT term, windows FROM terms WHERE term IN {_JSON_LIST}"
         return dict(self.db.execute(query, [json.dumps(list(terms))]))
 
     def best_matches(self, terms: Iterable[str], limit: int) -> list[int]:
@@ -67,6 +73,7 @@ class Snapshot:
         return self.db.execute("SELECT id, vector FROM vectors ORDER BY id")
 
     def unembedded(self, limit: int) -> list[Window]:
+        """The first windows that have no vector yet."""
         return self._read(f"{_UNEMBEDDED} ORDER BY w.id LIMIT ?", limit)
 
     def count_unembedded(self) -> int:
@@ -77,12 +84,22 @@ class Snapshot:
         expression = operator.join(f'"{term}"' for term in terms)
         if not expression:
             return []
-        return [at for (at,) in self.db.execute(f"SELECT rowid FROM search(?) {order} LIMIT ?", [expression, limit])]
+        return self._select_ids(f"SELECT rowid FROM search(?) {order} LIMIT ?", expression, limit)
+
+    def _select_ids(self, query: str, *values: object) -> list[int]:
+        return [window_id for (window_id,) in self.db.execute(query, values)]
 
     def _read(self, where: str, *values: object) -> list[Window]:
         found = []
-        for row in self.db.execute(f"{_WINDOWS} WHERE {where}", values):
-            at, section, name, title, above, place, heading, stored, terms = row
-            pieces = tuple(Piece(n, text, Kind(kind), *rest) for n, text, kind, *rest in json.loads(stored))
-            found.append(Window(at, section, name, title, above, place, heading, pieces, terms))
+        for row in self.db.execute(f"{_SELECT_WINDOWS} WHERE {where}", values):
+            window_id, section_id, name, title, above, place, heading, pieces_json, terms = row
+            pieces = _parse_pieces(pieces_json)
+            found.append(Window(window_id, section_id, name, title, above, place, heading, pieces, terms))
         return found
+
+
+def _parse_pieces(pieces_json: str) -> tuple[Piece, ...]:
+    pieces = []
+    for position, text, kind, *rest in json.loads(pieces_json):
+        pieces.append(Piece(position, text, Kind(kind), *rest))
+    return tuple(pieces)

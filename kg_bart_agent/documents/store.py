@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from kg_bart_agent.documents import fts, migration
-from kg_bart_agent.documents.schema import APPLICATION, FORMAT, Version, Writer, create_tables
+from kg_bart_agent.documents.schema import APPLICATION_ID, FORMAT, Version, Writer, create_tables
 from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.errors import KgBartError
 
-_WAIT = 120  # seconds, for another process's lock
+_LOCK_TIMEOUT = 120  # seconds to wait for another process
 _VACUUM_LIMIT = 20_000_000  # bytes: a larger file takes too long to rewrite after every edit
 _HEADER = struct.Struct(">60xI4xI")  # SQLite's user version and application id
 
@@ -36,8 +36,8 @@ class KnowledgeBase:
     """Holds no connection, so threads can share it, and it follows a file that is replaced."""
 
     def __init__(self, path: str | Path, *, create: bool = False) -> None:
-        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
-        self._copy: TemporaryDirectory[str] | None = None
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's raises on an unknown user)
+        self._private_copy: TemporaryDirectory[str] | None = None
         if create:
             self._create()
         if self._is_format_1():
@@ -106,39 +106,42 @@ class KnowledgeBase:
         except OSError as error:
             raise KgBartError(f"Cannot create {self.path} ({error.strerror}). Check the folder.") from error
         with self._connect() as db:
-            if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                db.executescript("PRAGMA page_size = 16384; BEGIN IMMEDIATE")
-                if not db.execute("SELECT 1 FROM sqlite_master").fetchone():  # another process may have been first
-                    create_tables(db)
-                db.execute("COMMIT")
+            if _has_tables(db):
+                return
+            db.execute("PRAGMA page_size = 16384")
+            db.execute("BEGIN IMMEDIATE")
+            if not _has_tables(db):  # another process may have been first
+                create_tables(db)
+            db.execute("COMMIT")
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         if not self.path.is_file():
             raise KgBartError(f"There is no knowledge base at {self.path}. Make one with `kg-bart index FILE PATH`.")
         try:
-            with closing(sqlite3.connect(self.path, timeout=_WAIT, isolation_level=None)) as db:
-                db.execute("PRAGMA secure_delete = ON")
+            with closing(sqlite3.connect(self.path, timeout=_LOCK_TIMEOUT, isolation_level=None)) as db:
+                db.execute("PRAGMA secure_delete = ON")  # overwrite deleted rows with zeros
                 db.execute("PRAGMA cache_spill = OFF")  # or a long write would lock readers out before its commit
                 yield db
         except sqlite3.DatabaseError as error:
             cure = "Check the folder, the free space and other writers; nothing was lost."
-            if type(error) is sqlite3.DatabaseError:
+            if type(error) is sqlite3.DatabaseError:  # a lock or a full disk raises a subclass
                 cure = "It is damaged, or is not a knowledge base: index your documents into a new file."
             raise KgBartError(f"Cannot use {self.path} ({error}). {cure}") from error
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        """After an exception, closing the connection rolls the transaction back."""
         with self._connect() as db:
             db.execute(begin)
-            if self._check(db) < FORMAT:
+            if self._checked_format(db) < FORMAT:
                 raise KgBartError(f"{self.path} was replaced by a base of an older format. Start again to convert it.")
             yield db
             db.execute("COMMIT")
 
     @contextmanager
     def _writing(self) -> Iterator[Writer]:
-        if self._copy or not self.writable:
+        if self._private_copy or not self.writable:
             raise KgBartError("The knowledge base or its folder is read-only, so nothing was changed.")
         with self._transaction("BEGIN IMMEDIATE") as db:
             fts.limit_levels(db)
@@ -146,8 +149,8 @@ class KnowledgeBase:
             yield writer
             writer.finish()
 
-    def _check(self, db: sqlite3.Connection) -> int:
-        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
+    def _checked_format(self, db: sqlite3.Connection) -> int:
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise KgBartError(f"{self.path} is not a knowledge base. Choose another file.")
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
@@ -157,20 +160,21 @@ class KnowledgeBase:
         return version
 
     def _is_format_1(self) -> bool:
-        if self.writable or not (self.path.is_file() and os.access(self.path, os.R_OK)):
+        readable = self.path.is_file() and os.access(self.path, os.R_OK)
+        if self.writable or not readable:  # `_connect` explains why a file cannot be read
             with self._connect() as db:
-                return self._check(db) == 1
+                return self._checked_format(db) == 1
         # SQLite would leave that format's side files beside a read-only base, so read the header without it.
         with self.path.open("rb") as file:
             header = file.read(_HEADER.size)
-        return len(header) == _HEADER.size and _HEADER.unpack(header) == (1, APPLICATION)
+        return len(header) == _HEADER.size and _HEADER.unpack(header) == (1, APPLICATION_ID)
 
     def _copy_if_read_only(self) -> None:
         """Switch to a private copy, which can be converted or repaired, and which goes when this object does."""
         if self.writable:
             return
-        self._copy = TemporaryDirectory(prefix="kg-bart-")
-        copy = Path(self._copy.name, "base.db")
+        self._private_copy = TemporaryDirectory(prefix="kg-bart-")
+        copy = Path(self._private_copy.name, "base.db")
         shutil.copyfile(self.path, copy)
         log = Path(f"{self.path}-wal")  # format 1 had a write-ahead log
         if log.exists():
@@ -187,7 +191,11 @@ class KnowledgeBase:
         with self._connect() as db:
             db.execute("PRAGMA journal_mode = DELETE")
             db.execute("BEGIN IMMEDIATE")
-            if self._check(db) == 1:  # another process may have been first
+            if self._checked_format(db) == 1:  # another process may have been first
                 migration.from_format_1(db)
             db.execute("COMMIT")
             db.execute("VACUUM")  # format 1 left removed text in its free pages
+
+
+def _has_tables(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
