@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-BASICS = {"citing", "errors", "files", "values", "words"}
+BASICS = {"citing", "errors", "extensions", "files", "values", "words"}
 
 
 def imports(path):
@@ -29,7 +29,7 @@ def imports(path):
         ("documents", BASICS, {"parlai", "torch", "transformers", "fastapi"}),
         ("assistant", BASICS | {"model", "runtime", "documents", "pipeline"}, {"parlai", "sqlite3", "fastapi"}),
         ("plugin", BASICS | {"model", "runtime"}, {"sqlite3", "fastapi"}),
-        ("serve", BASICS | {"model", "runtime", "documents", "assistant", "chat"}, {"parlai", "sqlite3"}),
+        ("serve", BASICS | {"model", "runtime", "documents", "assistant", "pipeline", "chat"}, {"parlai", "sqlite3"}),
         ("report", BASICS | {"model", "runtime", "plugin", "pipeline", "agent"}, {"sqlite3", "fastapi"}),
     ],
 )

@@ -20,7 +20,7 @@ class Fetch:
 
     def __init__(self, *tensors: Tensor) -> None:
         self._copies = [tensor.detach().to("cpu", non_blocking=True) for tensor in tensors]
-        self._done = torch.cuda.current_stream().record_event() if tensors[0].is_cuda else None
+        self._done = torch.cuda.current_stream(tensors[0].device).record_event() if tensors[0].is_cuda else None
 
     def ready(self) -> bool:
         return self._done is None or self._done.query()
@@ -41,7 +41,9 @@ class Recorder:
         """For inputs shaped like `examples`. A result lasts until the next call, a recording until the next one."""
         if not examples[0].is_cuda:
             return function
-        stream, pool = (self._last[0], self._last[1].pool()) if self._last else (torch.cuda.Stream(), None)
+        stream, pool = (
+            (self._last[0], self._last[1].pool()) if self._last else (torch.cuda.Stream(examples[0].device), None)
+        )
         graph, inputs = torch.cuda.CUDAGraph(), [torch.empty_like(example) for example in examples]
         with torch.cuda.stream(stream):  # `torch.cuda.graph` would also empty the allocator's cache
             graph.capture_begin(pool, capture_error_mode="thread_local")
