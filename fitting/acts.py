@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from fitting import evidence, voice
 from fitting.data import HERE, Question, records
 from kg_bart_agent.assistant.acts import ASKING, SMALL_TALK, Act, ActClassifier, cues_of, inputs
 from kg_bart_agent.assistant.models import Models
@@ -16,6 +17,8 @@ from kg_bart_agent.words import words
 
 Labelled = tuple[str, Sequence[Act]]  # a message, and the acts that it may be
 
+_VOICE_REMARKS = 1000
+_VOICE_QUESTIONS = 500
 _CUES = 300
 _PENALTY = 1e-4
 _STANDALONE = [Act.QUESTION, Act.LIST]
@@ -51,7 +54,22 @@ def general_messages(data: Path) -> list[Labelled]:
     for turn in sample("wizard_of_internet", 600):
         if turn["kind"] == "answer" and len(turn["history"]) <= 3 and "?" not in turn["history"][-1]:
             labelled.append((turn["history"][-1], [Act.CASUAL]))
-    return labelled
+    return labelled + _voice_messages(data)
+
+
+def _voice_messages(data: Path) -> list[Labelled]:
+    """Remarks and opening questions of the voice's chats. A remark on a handbook may want an answer: none is taken."""
+    remarks: list[Labelled] = []
+    questions: list[Labelled] = []
+    for chat in voice.read_chats("train", evidence.by_key(data)):
+        for turn in chat:
+            is_general = all(part.source == "wikipedia" for part in turn.parts)
+            if turn.act in ("remark", "nothing") and is_general:
+                remarks.append((turn.user, [Act.CASUAL]))
+        if chat[0].act == "question":
+            questions.append((chat[0].user, _STANDALONE))
+    chance = random.Random(0)
+    return [*chance.sample(remarks, _VOICE_REMARKS), *chance.sample(questions, _VOICE_QUESTIONS)]
 
 
 def fit_acts(labelled: Sequence[Labelled], models: Models) -> ActClassifier:
