@@ -13,13 +13,13 @@ from fitting.examples import Example, Workers
 from kg_bart_agent.assistant.signals import with_gaps
 from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
-from kg_bart_agent.runtime.engine import Engine
+from kg_bart_agent.runtime.engine import Engine, drop_training_weights
 from kg_bart_agent.values import Turn, Utterance
 
 
 @cache
 def _engine() -> Engine:
-    return Engine(Checkpoint.read(SHIPPED).build(), shortlist=0, release=True)
+    return Engine(drop_training_weights(Checkpoint.read(SHIPPED).build(), "auto"), shortlist=0)
 
 
 def selector_scores(history: tuple[Utterance, ...], windows: Sequence[Window]) -> np.ndarray:

@@ -374,7 +374,7 @@ class KgBartAgent(TorchGeneratorAgent):
 def _load_selector(name: str) -> Selector:
     kind = extensions.load(name, "--selector")
     if not (isinstance(kind, type) and issubclass(kind, Selector)):
-        raise KgBartError(f"--selector {name} must be a subclass of kg_bart_agent.runtime.selector.Selector.")
+        raise KgBartError(f"--selector {name} must be a subclass of kg_bart_agent.Selector.")
     try:
         return kind()
     except TypeError as error:

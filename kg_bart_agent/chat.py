@@ -11,7 +11,7 @@ from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
 from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.pipeline import Pipeline
-from kg_bart_agent.runtime.engine import Engine
+from kg_bart_agent.runtime.engine import Engine, drop_training_weights
 from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
 from kg_bart_agent.values import SHIPPED_NAME, Replies, Reply, Turn, Utterance
 
@@ -52,8 +52,8 @@ class Chat:
         """BART, which is loaded when a reply first needs it."""
         network = self.saved.build()
         self.saved.weights = {}  # the network has them now
-        engine = Engine(network.to(self.assistant.models.device), self.precision, release=True)
-        return Pipeline(engine, decoding=self.decoding)
+        network = drop_training_weights(network.to(self.assistant.models.device), self.precision)
+        return Pipeline(Engine(network, self.precision), decoding=self.decoding)
 
     def say(self, message: str) -> Reply:
         """Reply to the message, and remember both."""

@@ -14,17 +14,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parlai.scripts.train_model import TrainModel
 
+from kg_bart_agent import KgBartError
 from kg_bart_agent.cli import main
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.flow import flow_features
+from kg_bart_agent.model.hub import fetch
 from kg_bart_agent.model.network import KgBart
-from kg_bart_agent.model.pretrained import fetch
+from kg_bart_agent.model.training import with_gold
 from kg_bart_agent.plugin.metrics import turn_hash
 from kg_bart_agent.report import published
-from kg_bart_agent.report.gold import add_gold
 from kg_bart_agent.report.intervals import Resampler, estimate
 from kg_bart_agent.report.judges import Exchange, Groundedness, Usr
-from kg_bart_agent.report.splits import Case, Listener
+from kg_bart_agent.report.splits import Listener
 from kg_bart_agent.runtime import engine
 from kg_bart_agent.values import SEEN, UNSEEN, Example, Passage, Turn
 from tests import tiny
@@ -171,8 +172,8 @@ def test_an_added_gold_has_the_place_and_article_of_an_ordinary_candidate():
     place_features = np.flatnonzero(np.ptp(ordinary, axis=0))  # the sentences differ in nothing else
     seen = set()
     for number in range(60):
-        case = add_gold(Case(Example(Turn((), pool), f"reply {number}", (Passage("", "cat 7"),)), {}, number, 1))
-        turn, (gold,) = case.example.turn, case.example.gold
+        example = with_gold(Example(Turn((), pool), f"reply {number}", (Passage("", "cat 7"),)))
+        turn, (gold,) = example.turn, example.gold
         assert tuple(passage for passage in turn.pool if passage != gold) == pool
         seen.add(tuple(flow_features(turn)[turn.candidates.index(gold), place_features[:3]]))
     assert seen == set(map(tuple, ordinary[:, place_features[:3]])) and len(seen) == len(pool)
@@ -307,7 +308,7 @@ def downloadable():
     for name in (*Groundedness.models, *Usr.models):
         try:
             fetch(name, "config.json")
-        except OSError:
+        except KgBartError:
             pytest.skip(f"{name} cannot be downloaded")
 
 

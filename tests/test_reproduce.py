@@ -9,7 +9,7 @@ from parlai.tasks.wizard_of_wikipedia.build import RESOURCES
 
 from benchmarks.generated import write_archive
 from kg_bart_agent.model.checkpoint import Checkpoint
-from kg_bart_agent.report.reproduce import main
+from kg_bart_agent.cli import main
 
 
 class Killed(BaseException):
@@ -28,7 +28,7 @@ def archive(tmp_path, monkeypatch):
 
 
 def reproduce(recipe, out, bart, *options):
-    return main([recipe, "--out", str(out), "--bart-model", bart, "--label-truncate", "4", *options])
+    return main(["reproduce", recipe, "--out", str(out), "--bart-model", bart, "--label-truncate", "4", *options])
 
 
 def test_the_paper_is_trained_and_reported_on_both_test_splits(archive, bart, tmp_path):

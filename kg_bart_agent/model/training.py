@@ -34,8 +34,22 @@ class Losses:
 
 
 def with_gold(example: Example) -> Example:
-    """Add the gold passages that the pool lacks."""
-    return replace(example, turn=replace(example.turn, pool=(*example.turn.pool, *example.gold)))
+    """Put each gold passage that the pool lacks where a random candidate stands.
+
+    Flow features read a passage's place and article. In a fixed place, or alone under the empty title that
+    the Wizard teacher gives it, the gold would stand out, so an untitled one joins its neighbour's article.
+    """
+    if set(example.gold) <= set(example.turn.candidates):
+        return example
+    pool, placed = example.turn.candidates[:-1], []
+    for gold in example.gold:
+        if gold != NO_PASSAGE and gold not in pool:
+            own_article = [passage for passage in pool if passage.title == gold.title]
+            neighbour = random.Random(f"{example.reply} {gold.text}").choice(own_article or pool or [gold])
+            gold = replace(gold, title=gold.title or neighbour.title)
+            pool.insert(pool.index(neighbour) if pool else 0, gold)
+        placed.append(gold)
+    return replace(example, turn=replace(example.turn, pool=tuple(pool)), gold=tuple(placed))
 
 
 def forced_memory(example: Example, size: int) -> list[Passage]:

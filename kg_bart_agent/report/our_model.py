@@ -1,13 +1,13 @@
 """A kg_bart_agent model in a report: scored at every k, and under both rules for a missing gold passage."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from parlai.core.opt import Opt
 from tqdm import tqdm
 
+from kg_bart_agent.model.training import with_gold
 from kg_bart_agent.plugin.metrics import turn_hash
-from kg_bart_agent.report.gold import add_gold
 from kg_bart_agent.report.measure import Outcomes, Sweep, vocabulary_name
 from kg_bart_agent.report.splits import OUR_AGENT, Case, Listener, Split, read_split
 from kg_bart_agent.report.summary import Json
@@ -22,7 +22,7 @@ class OurModel:
     def describe(self) -> Json:
         agent, saved = self.agent, self.agent.saved
         tokens = sorted(agent.network.vocabulary.tokenizer.get_vocab().items())
-        evaluation = {name: agent.opt[name] for name in ("knowledge_top_k", "batchsize", "precision")}
+        evaluation = {name: agent.opt[name] for name in ("knowledge_top_k", "batchsize", "precision", "selector")}
         return {
             "agent": OUR_AGENT,
             "bart_model": saved.public_name,
@@ -49,7 +49,7 @@ class OurModel:
             for outcome in sweep(batch):
                 outcomes.as_given.append(outcome)
                 if outcome.case.lacks_gold:  # on any other turn, the two rules are the same
-                    (outcome,) = own_k_alone([add_gold(outcome.case)])
+                    (outcome,) = own_k_alone([replace(outcome.case, example=with_gold(outcome.case.example))])
                 outcomes.gold_added.append(outcome)
             progress.update(len(batch))
         return outcomes

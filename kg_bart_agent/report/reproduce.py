@@ -1,8 +1,6 @@
 """`kg-bart reproduce`: train a recipe on the official Wizard of Wikipedia, and report on both test splits."""
 
-import argparse
 import gc
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -93,22 +91,3 @@ def _train(opt: Opt) -> None:
             raise
     except KgBartError as error:
         raise KgBartError(str(error).replace("another -mf", "another --out")) from error
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, epilog="Any other option goes to training.", allow_abbrev=False
-    )
-    parser.add_argument("recipe", choices=list(RECIPES))
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the model and its report")
-    args, rest = parser.parse_known_args(argv)
-    try:
-        print(f"The report is at {reproduce(args.recipe, args.out, rest)}")
-    except KgBartError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -83,11 +83,8 @@ class Engine:
         shortlist: int = SHORTLIST,
         *,
         selector: Selector | None = None,
-        release: bool = False,
     ) -> None:
         """A `shortlist` of 0 reads every candidate. A `selector` ranks the candidates in place of the network."""
-        if release:
-            drop_training_weights(network, precision)
         self.network, self.selector = network.eval(), selector
         self.precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
         self.shortlist = shortlist if network.flow is not None else 0
