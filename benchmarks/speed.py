@@ -21,7 +21,7 @@ from parlai.utils import logging
 from benchmarks import common, generated, width
 from benchmarks.common import PLAIN, load_agent, run_split, seconds, show
 from kg_bart_agent.model.bert import shared_embedder
-from kg_bart_agent.runtime.drafts import Habits
+from kg_bart_agent.runtime.drafts import NgramDraftTable
 from kg_bart_agent.runtime.precision import resolve
 from kg_bart_agent.values import SHIPPED_NAME, UNSEEN
 from tests import tiny
@@ -159,7 +159,11 @@ class Benchmark:
             lengths = _lengths(loaded.engine.network.vocabulary)
             batches = [rows[at : at + batch] for at in range(0, count, batch)]
             for _ in range(common.ROUNDS):
-                pipeline, times, work = replace(loaded, habits=Habits()), [], []  # it has never written these replies
+                pipeline, times, work = (
+                    replace(loaded, draft_table=NgramDraftTable()),
+                    [],
+                    [],
+                )  # it has never written these replies
                 for some in batches:
                     plan, replies = pipeline.plan([row["turn"] for row in some]), []
                     times.append(seconds(lambda: replies.extend(pipeline.reply(plan))))  # noqa: B023

@@ -11,8 +11,8 @@ from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
 from kg_bart_agent.model.tokens import Vocabulary
 from kg_bart_agent.pipeline import Pipeline
+from kg_bart_agent.runtime.decoding import COPY_BONUS, Decoding
 from kg_bart_agent.runtime.engine import Engine, drop_training_weights
-from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
 from kg_bart_agent.values import SHIPPED_NAME, Replies, Reply, Turn, Utterance
 
 

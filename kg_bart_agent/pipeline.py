@@ -6,9 +6,9 @@ from functools import cached_property
 
 from kg_bart_agent.citing import cite
 from kg_bart_agent.model.memory import Memory
-from kg_bart_agent.runtime.drafts import Habits
+from kg_bart_agent.runtime.decoding import Decoding
+from kg_bart_agent.runtime.drafts import NgramDraftTable
 from kg_bart_agent.runtime.engine import Engine, Selection
-from kg_bart_agent.runtime.search import Decoding
 from kg_bart_agent.values import Passage, Reply, Turn
 
 _RANKED_AT_ONCE = 16  # label candidates
@@ -36,7 +36,7 @@ class Pipeline:
     engine: Engine
     top_k: int = 5
     decoding: Decoding = field(default_factory=Decoding)
-    habits: Habits = field(default_factory=Habits)
+    draft_table: NgramDraftTable = field(default_factory=NgramDraftTable)
 
     def plan(self, turns: Sequence[Turn], gold: Sequence[Sequence[Passage]] | None = None) -> Plan:
         """Rank the candidates, and choose the memory."""
@@ -56,7 +56,7 @@ class Pipeline:
 
     def reply(self, plan: Plan) -> list[Reply]:
         turns = [selection.turn for selection in plan.selections]
-        found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding, self.habits)
+        found = self.engine.generate(plan.memory, turns, plan.passages, self.decoding, self.draft_table)
         replies = []
         for passages, texts in zip(plan.passages, found, strict=True):
             text = texts[0][0]

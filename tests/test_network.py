@@ -1,5 +1,6 @@
 """The packed model against Hugging Face's BART and the plain implementation."""
 
+import math
 import random
 from dataclasses import replace
 from itertools import accumulate, cycle
@@ -22,6 +23,7 @@ from transformers import (
 from kg_bart_agent import KgBartError
 from kg_bart_agent.model import layers, pretrained, selection, training
 from kg_bart_agent.model.bert import EMBEDDER, READER, RERANKER, Embedder, Reader, Reranker
+from kg_bart_agent.model.flow_features import FEATURE_NAMES, flow_features
 from kg_bart_agent.model.hub import model_folder
 from kg_bart_agent.model.selection import draw_candidates, paper_loss
 from kg_bart_agent.model.training import Objective, forced_memory, with_gold
@@ -74,7 +76,7 @@ def test_logits_equal_hugging_faces(lively_bart, device):
     targets = torch.randint(4, 200, (5, 6), device=device)
     packing = Packing([len(source) for source in sources], device)
     states = ours.encode(ours.embed(packing.join([s.tolist() for s in sources])), packing).states
-    memory = ours.project(torch.cat(states), [np.zeros(len(row), np.float32) for row in states])
+    memory = ours.project_memory(torch.cat(states), [np.zeros(len(row), np.float32) for row in states])
     at = torch.arange(6, device=device)
     logits = ours.output(ours.decode(ours.embed(targets), at, at[None, :, None] >= at, memory))
     for source, target, row in zip(sources, targets, logits, strict=True):
@@ -119,7 +121,8 @@ def test_the_fast_recipes_loss_and_gradients_equal_the_plain_ones(
     monkeypatch.setattr(training, "GOLD_ALONE", float(gold_alone))
 
     ours = objective(examples).total
-    theirs = plain.fast_loss(examples, drawn, 1 if gold_alone else 3, 4, 0.15, earlier)
+    placed = [with_gold(example) for example in examples]  # where a missing gold goes is random, like the draw
+    theirs = plain.fast_loss(placed, drawn, 1 if gold_alone else 3, 4, 0.15, earlier)
     ours.backward()
     theirs.backward()
     assert_close(ours, theirs, atol=2e-4, rtol=1e-5)
@@ -144,7 +147,7 @@ def test_rankings_and_perplexity_equal_the_plain_ones(lively_bart, device, archi
 
 @pytest.mark.parametrize("recompute", [False, True])
 def test_bf16_gradients_follow_the_fp32_ones(wide_bart, device, recompute):
-    """On a GPU this is FlashAttention over packed tokens, against attention in padded groups."""
+    """On a GPU this is FlashAttention over packed tokens, against attention in padded buckets."""
     objective, found = Objective(tiny.network(wide_bart, **PAPER).to(device), 4, 5).train(), []
     objective.network.bart.checkpoint_activations = recompute
     for objective.precision in ("fp32", "bf16"):
@@ -203,7 +206,7 @@ def test_neither_batch_size_nor_cache_changes_a_result(lively_bart, monkeypatch)
     monkeypatch.setattr(engines, "CACHED_STATES", 130)
     cramped = Pipeline(Engine(network, "fp32"))
     assert answers(cramped, 4) == cold
-    assert len(cramped.engine.keys.places) == 3
+    assert len(cramped.engine.keys.rows) == 3
 
 
 @given(st.lists(st.tuples(st.booleans(), st.dictionaries(st.integers(0, 7), st.integers(1, 5), max_size=4))))
@@ -243,17 +246,17 @@ def test_a_shortlist_ranks_the_unread_below_the_read(lively_bart):
     engine = Engine(network, shortlist=3)
     ranking = Pipeline(engine, 0).plan([turn]).rankings[0]
     assert set(ranking) == set(turn.candidates)
-    assert set(ranking[:3]) == set(engine.keys.places) != set(ranking)
+    assert set(ranking[:3]) == set(engine.keys.rows) != set(ranking)
 
 
 @torch.inference_mode()
-def test_leaving_faint_passages_unread_changes_no_loss(lively_bart, monkeypatch):
+def test_leaving_unlikely_passages_unread_changes_no_loss(lively_bart, monkeypatch):
     network, turn = tiny.network(lively_bart, **FAST), tiny.examples(1)[0].turn
     flow = torch.tensor([[90.0, 89.0, 65.0, *[40.0] * len(turn.pool)]])
     monkeypatch.setattr(network.flow, "scores", lambda features: flow)
     quick, plain = (Pipeline(Engine(network, "fp32", shortlist)).plan([turn]) for shortlist in (16, 0))
     assert_close(*(network.likelihood(plan.memory, ["the cat eats rice"]).losses for plan in (quick, plain)), **CLOSE)
-    assert set(quick.engine.states.places) == set(turn.pool[:2])
+    assert set(quick.engine.states.rows) == set(turn.pool[:2])
     assert len(quick.passages[0]) == 5
 
 
@@ -363,6 +366,92 @@ def test_bf16_trains_fp32_weights_with_an_fp32_loss(lively_bart, device, archite
         if parameter.requires_grad:
             assert parameter.grad.dtype == torch.float32
             assert parameter.grad.isfinite().all()
+
+
+def named_flow_features(turn):
+    return [dict(zip(FEATURE_NAMES, row, strict=True)) for row in flow_features(turn).tolist()]
+
+
+def test_each_flow_feature_is_in_the_column_of_its_name():
+    """Worked out from the definitions, in the order that stored models depend on."""
+    pool = (
+        Passage("Owl", "owl barn"),
+        Passage("Red fox cub", "den wood"),
+        Passage("Red fox cub", "fox plum rice corn is the best (7)"),
+    )
+    lines = ["plum cub", "den cub", "what red rice corn elk do you know"]
+    turn = Turn(tuple(Utterance(text, wizard=text == "den cub") for text in lines), pool, "fox elk bee ant yak")
+    idf = math.log(4 / 1.5)  # of every term of the pool, as each is in one of its three sentences
+    reply_match = idf / math.sqrt((2 * idf + 1) * (idf + 1))  # "den", with the second sentence
+    total = 6 * idf + 1  # of the third sentence
+    message_match = 2 * idf / math.sqrt(total * (2 * idf + 1))  # "rice corn", with the third sentence
+    expected = {
+        "is_no_passage": 0,
+        "title_is_topic": 0,
+        "inverse_article_rank": 1 / 2,
+        "title_in_message": 1 / 3,
+        "subtopic_in_message": 1 / 2,
+        "title_in_topic": 1 / 3,
+        "title_in_history": 2 / 3,
+        "subtopic_in_last_reply": 1 / 2,
+        "article_of_last_reply": 2 * reply_match,
+        "article_used": reply_match,
+        "article_message_match": 3 * message_match,
+        "inverse_position": 1 / 2,
+        "position": 1 / 10,
+        "first_sentence_at_first_reply": 0,
+        "inverse_position_among_unused": 1,
+        "message_match": 3 * message_match,
+        "relative_message_match": 1,
+        "new_message_overlap": math.log1p(2 * idf) / 2,
+        "previous_message_overlap": math.log1p(idf) / 2,
+        "sentence_in_messages": 2 * 3 * idf / total,
+        "topic_in_sentence": 1 / 5,
+        "sentence_in_replies": 0,
+        "last_reply_match": 0,
+        "sentence_used": 0,
+        "is_last_used": 0,
+        "follows_last_used": 1,
+        "inverse_distance_after_last_used": 1,
+        "log_length": math.log1p(len(pool[2].text)) - 5,
+        "title_in_sentence": 1 / 3,
+        "has_parenthesis": 1,
+        "has_digit": 1,
+        "has_definition": 1,
+        "has_superlative": 1,
+        "is_first_reply": 0,
+        "reply_count": 1 / 4,
+        "message_is_question": 1,
+        "message_says_you": 1,
+        "message_length": 5 / 10,
+        "topic_in_message": 1 / 5,
+        "best_last_reply_match": reply_match,
+        "best_message_match": message_match,
+    }
+    _, used, following, no_passage = named_flow_features(turn)
+    assert tuple(expected) == FEATURE_NAMES and len(expected) == 41
+    assert following == pytest.approx(expected, abs=1e-5)
+    assert used["sentence_in_replies"] == pytest.approx(2 * idf / (2 * idf + 1))
+    assert used["last_reply_match"] == used["sentence_used"] == pytest.approx(2 * reply_match)
+    assert used["is_last_used"] == no_passage["is_no_passage"] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "name"),
+    [
+        ("owl (barn)", "elk", "has_parenthesis"),
+        ("owl 7", "elk", "has_digit"),
+        ("owl is a bird", "elk", "has_definition"),
+        ("oldest owl", "elk", "has_superlative"),
+        ("owl", "which elk", "message_is_question"),
+        ("owl", "your elk", "message_says_you"),
+    ],
+)
+def test_a_cue_in_the_text_moves_only_the_flow_feature_of_its_name(text, message, name):
+    plain = named_flow_features(Turn((Utterance("elk"),), (Passage("Owl", "owl"),)))[0]
+    cued = named_flow_features(Turn((Utterance(message),), (Passage("Owl", text),)))[0]
+    changed = {feature for feature in FEATURE_NAMES if cued[feature] != plain[feature]}
+    assert changed - {"log_length"} == {name}
 
 
 def test_teacher_forcing_takes_the_gold_then_its_article():

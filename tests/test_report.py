@@ -17,7 +17,7 @@ from parlai.scripts.train_model import TrainModel
 from kg_bart_agent import KgBartError
 from kg_bart_agent.cli import main
 from kg_bart_agent.model.checkpoint import Checkpoint
-from kg_bart_agent.model.flow import flow_features
+from kg_bart_agent.model.flow_features import flow_features
 from kg_bart_agent.model.hub import fetch
 from kg_bart_agent.model.network import KgBart
 from kg_bart_agent.model.training import with_gold

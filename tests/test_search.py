@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from kg_bart_agent import KgBartError
 from kg_bart_agent.pipeline import Pipeline
-from kg_bart_agent.runtime.choices import FewerChoices
+from kg_bart_agent.runtime.decoding import Decoding
 from kg_bart_agent.runtime.engine import Engine
-from kg_bart_agent.runtime.search import Decoding, Guide, Search, _top
+from kg_bart_agent.runtime.lm_head import ShortlistLMHead
+from kg_bart_agent.runtime.logits import TurnTokens, top_k
+from kg_bart_agent.runtime.search import Search
 from tests import tiny
 from tests.plain import Plain
 
@@ -24,18 +26,18 @@ class Pair:
         self.network = tiny.network(bart, lora_rank=2, ranked_memory=True).to(device)
         self.plain, self.turns = Plain(bart, self.network), [e.turn for e in tiny.examples(7, seed=3)]
         self.pipeline = Pipeline(Engine(self.network, "fp32"), 3)
-        self.choices = self.pipeline.engine.every_token
+        self.head = self.pipeline.engine.every_token
 
-    def ours(self, options, turns, sources=None, replays=False):
-        """With `replays`, a CPU keeps the fixed shapes that a GPU always does."""
-        search = Search(self.network, options, self.choices, self.pipeline.habits, self.pipeline.engine.recorder)
-        search.replays = self.network.bart.pad_memory = replays or search.replays
+    def ours(self, options, turns, sources=None, static_shapes=False):
+        """With `static_shapes`, a CPU keeps the fixed shapes that a GPU always does."""
+        search = Search(self.network, options, self.head, self.pipeline.draft_table, self.pipeline.engine.graphs)
+        search.static_shapes = self.network.bart.pad_memory = static_shapes or search.static_shapes
         plan, words = self.pipeline.plan(turns), self.network.vocabulary
-        guides = [
-            Guide(self.network.context(turn).ids[1:], words.sentence(passages[0]), source)
+        turn_tokens = [
+            TurnTokens(self.network.context(turn).ids[1:], words.sentence(passages[0]), source)
             for turn, passages, source in zip(turns, plan.passages, sources or [()] * len(turns), strict=True)
         ]
-        return search(plan.memory, guides)
+        return search(plan.memory, turn_tokens)
 
     def theirs(self, options, turn):
         ranking, _, memory = self.plain.select(turn, 3)
@@ -72,8 +74,8 @@ def assert_same(ours, theirs):
 def test_search_equals_parlais(pair, base, change):
     options = replace(base, **change)
     expected = [pair.theirs(options, turn) for turn in pair.turns]
-    for replays in (False, True):
-        for ours, theirs in zip(pair.ours(options, pair.turns, None, replays), expected, strict=True):
+    for static_shapes in (False, True):
+        for ours, theirs in zip(pair.ours(options, pair.turns, None, static_shapes), expected, strict=True):
             assert_same(ours, theirs)
     assert_same(pair.ours(options, pair.turns[:1])[0], expected[0])
 
@@ -128,9 +130,9 @@ def test_drafts_save_steps_and_change_nothing(pair, monkeypatch, size):
 
 
 @pytest.mark.parametrize("base", [GREEDY, BEAM], ids=["greedy", "beam"])
-def test_fewer_choices_equal_search_with_the_other_tokens_ruled_out(pair, base):
+def test_a_vocabulary_shortlist_equals_search_with_the_other_tokens_ruled_out(pair, base):
     options, output = replace(base, copy_bonus=2.0, beam_block_ngram=2), pair.network.bart.output
-    pair.choices, bias = FewerChoices(output, "fp32", 100), output.bias.clone()
+    pair.head, bias = ShortlistLMHead(output, "fp32", 100), output.bias.clone()
     sources = [
         [*range(100 + row, 300, 3), *pair.network.vocabulary.sentence(p[0])]
         for row, p in enumerate(pair.pipeline.plan(pair.turns).passages)
@@ -145,7 +147,7 @@ def test_fewer_choices_equal_search_with_the_other_tokens_ruled_out(pair, base):
 @given(st.integers(1, 3000), st.integers(1, 9))
 def test_two_stage_top_k_equals_topk(size, k):
     scores = torch.randperm(3 * size, generator=torch.Generator().manual_seed(size)).view(3, -1).float()
-    assert _top(scores, k)[1].equal(scores.topk(min(k, size)).indices)
+    assert top_k(scores, k)[1].equal(scores.topk(min(k, size)).indices)
 
 
 @pytest.mark.parametrize("wrong", [{"beam_size": 3}, {"temperature": 0}, {"topp": 2}, {"inference": "x"}])

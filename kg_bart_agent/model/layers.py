@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,16 +17,16 @@ ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
 
 
 class Linear(nn.Module):
-    """A linear layer that can take a low-rank adapter, and be packed for inference."""
+    """A linear layer that can take a low-rank adapter (LoRA), and be packed for inference."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(outputs, inputs))
         self.bias = nn.Parameter(torch.empty(outputs))
-        self.down: nn.Parameter | None = None
-        self.up: nn.Parameter | None = None
-        self.frozen: Tensor | None = None
-        self.kernel: precision.Kernel | None = None
+        self.down: nn.Parameter | None = None  # LoRA's A: [rank, inputs]
+        self.up: nn.Parameter | None = None  # LoRA's B: [outputs, rank]
+        self.bf16_weight: Tensor | None = None  # a copy of a frozen weight
+        self.kernel: precision.Kernel | None = None  # set by `pack`
 
     def adapt(self, rank: int) -> None:
         outputs, inputs = self.weight.shape
@@ -33,7 +34,10 @@ class Linear(nn.Module):
         self.up = nn.Parameter(torch.zeros(outputs, rank))
 
     def pack(self, precision_name: str, *, release: bool = False) -> None:
-        """With `release`, drop the original weights: the layer can no longer train or be saved."""
+        """Merge the adapter into a copy of the weight, laid out for inference.
+
+        With `release`, drop the original weights: the layer can then neither train nor be saved.
+        """
         weight = self.weight.detach()
         if self.up is not None and self.down is not None:
             weight = torch.addmm(weight, self.up.detach(), self.down.detach(), alpha=ADAPTER_SCALE)
@@ -46,9 +50,9 @@ class Linear(nn.Module):
             return self.kernel(x)
         weight: Tensor = self.weight
         if not weight.requires_grad and torch.is_autocast_enabled(x.device.type):
-            if self.frozen is None:  # autocast would convert it again at every step
-                self.frozen = weight.bfloat16()
-            x, weight = x.bfloat16(), self.frozen
+            if self.bf16_weight is None:  # autocast would convert it again at every step
+                self.bf16_weight = weight.bfloat16()
+            x, weight = x.bfloat16(), self.bf16_weight
         if self.up is None or self.down is None:
             return precision.linear(x, weight, self.bias)
         rows = x.flatten(0, -2)
@@ -67,116 +71,155 @@ class LayerShape:
     activation_dropout: float = 0.0
     epsilon: float = 1e-5
 
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads
+
 
 class Layer(nn.Module):
     """What encoder and decoder layers share: self-attention's weights and the feed-forward block."""
 
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
-        self.shape, width = shape, shape.width
-        self.qkv, self.out = Linear(width, 3 * width), Linear(width, width)
-        self.fc1, self.fc2 = Linear(width, shape.hidden), Linear(shape.hidden, width)
-        self.norm = nn.LayerNorm(width, shape.epsilon)
-        self.final_norm = nn.LayerNorm(width, shape.epsilon)
+        self.shape = shape
+        self.qkv = Linear(shape.width, 3 * shape.width)
+        self.out = Linear(shape.width, shape.width)
+        self.fc1 = Linear(shape.width, shape.hidden)
+        self.fc2 = Linear(shape.hidden, shape.width)
+        self.norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.final_norm = nn.LayerNorm(shape.width, shape.epsilon)
 
-    def heads(self, x: Tensor) -> Tensor:
-        """[batch, length, parts * width] -> [parts, batch, heads, length, head width]"""
-        head = self.shape.width // self.shape.heads
-        return x.view(x.size(0), x.size(1), -1, self.shape.heads, head).permute(2, 0, 3, 1, 4)
+    def split_heads(self, x: Tensor) -> Tensor:
+        """[batch, length, parts * width] -> [parts, batch, heads, length, head width]. The parts are q, k or v."""
+        batch, length, _ = x.shape
+        return x.view(batch, length, -1, self.shape.heads, self.shape.head_width).permute(2, 0, 3, 1, 4)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+        """[batch, heads, length, head width] -> [batch, length, width]. The mask is added to the scores."""
         rate = self.shape.attention_dropout if self.training else 0.0
-        if q.is_cuda:  # not cuDNN's kernel, which builds a plan for each new shape
+        mask = mask.to(q.dtype)
+        if q.is_cuda:  # cuDNN's kernel is left out, because it builds a plan for each new shape
             with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
-                read = F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), rate)
-        elif q.dtype == torch.bfloat16:  # where the fused kernel takes three times as long
-            scores = (q * q.size(-1) ** -0.5) @ k.transpose(2, 3) + mask.to(q.dtype)
-            read = self.drop(scores.softmax(-1), rate) @ v
+                attended = F.scaled_dot_product_attention(q, k, v, mask, rate)
+        elif q.dtype == torch.bfloat16:  # in bf16 on a CPU, the fused kernel takes three times as long
+            scores = (q * q.size(-1) ** -0.5) @ k.transpose(2, 3) + mask
+            attended = self.dropout(scores.softmax(-1), rate) @ v
         else:
-            read = F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), rate)
-        return read.transpose(1, 2).flatten(2)
+            attended = F.scaled_dot_product_attention(q, k, v, mask, rate)
+        return attended.transpose(1, 2).flatten(2)
 
-    def drop(self, x: Tensor, rate: float) -> Tensor:
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
         return F.dropout(x, rate) if self.training and rate else x
 
-    def add(self, x: Tensor, update: Tensor, norm: nn.LayerNorm) -> Tensor:
-        update = self.drop(update, self.shape.dropout)
+    def add_and_norm(self, residual: Tensor, update: Tensor, norm: nn.LayerNorm) -> Tensor:
+        update = self.dropout(update, self.shape.dropout)
         if not (update.is_cuda and update.dtype == torch.bfloat16):
-            return norm(x + update)
+            return norm(residual + update)
         # Autocast would widen the sum to fp32, which doubles the bytes that these steps move.
         with torch.autocast("cuda", enabled=False):
-            affine = norm.weight.bfloat16(), norm.bias.bfloat16()
-            return F.layer_norm(x.bfloat16() + update, norm.normalized_shape, *affine, norm.eps)
+            weight, bias = norm.weight.bfloat16(), norm.bias.bfloat16()
+            return F.layer_norm(residual.bfloat16() + update, norm.normalized_shape, weight, bias, norm.eps)
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        hidden = self.drop(F.gelu(self.fc1(x)), self.shape.activation_dropout)
-        return self.add(x, self.fc2(hidden), self.final_norm)
+        hidden = self.dropout(F.gelu(self.fc1(x)), self.shape.activation_dropout)
+        return self.add_and_norm(x, self.fc2(hidden), self.final_norm)
 
 
-def _flash_attention(q: Tensor, k: Tensor, v: Tensor, bounds: Tensor, longest: int, dropout: float) -> Tensor:
+def _flash_attention(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, max_seqlen: int, dropout: float) -> Tensor:
     """Over [tokens, heads, head width], with no padding at all. PyTorch's public `varlen_attn` has no dropout."""
-    return torch.ops.aten._flash_attention_forward(q, k, v, bounds, bounds, longest, longest, dropout, False, False)[0]
+    is_causal = return_debug_mask = False
+    outputs = torch.ops.aten._flash_attention_forward(
+        q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen, dropout, is_causal, return_debug_mask
+    )
+    return outputs[0]
 
 
 @cache
 def has_flash_attention(device: torch.device) -> bool:
     """The operator is private, and some builds and older cards lack it, so it is tried once."""
     tokens = torch.ones(8, 1, 8, dtype=torch.bfloat16, device=device)
-    bounds = torch.arange(0, 9, 8, dtype=torch.int32, device=device)  # [0, 8], without waiting for a copy
+    cu_seqlens = torch.arange(0, 9, 8, dtype=torch.int32, device=device)  # [0, 8], without waiting for a copy
     try:
-        _flash_attention(tokens, tokens, tokens, bounds, 8, 0.0)
+        _flash_attention(tokens, tokens, tokens, cu_seqlens, 8, 0.0)
     except (AttributeError, RuntimeError, TypeError):
         return False
     return True
 
 
 class EncoderLayer(Layer):
-    def forward(self, x: Tensor, packing: Packing, last: bool) -> Tensor:  # x: [tokens, width]
-        qkv = self.qkv(x)
-        head = self.shape.width // self.shape.heads
-        flash = qkv.is_cuda and qkv.dtype == torch.bfloat16 and head % 8 == 0 and has_flash_attention(qkv.device)
-        read = self._attend_packed(qkv, packing) if flash else self._attend_in_groups(qkv, packing)
-        if last and packing.wanted is not None:
-            x, read = x.index_select(0, packing.wanted), read.index_select(0, packing.wanted)
-        return self.feed_forward(self.add(x, self.out(read), self.norm))
+    def forward(self, x: Tensor, packing: Packing, last: bool) -> Tensor:
+        """[tokens, width] -> the same, or only `packing.output_rows` from the last layer."""
+        qkv = self.qkv(x)  # [tokens, 3 * width]
+        attend = self._attend_packed if self._can_use_flash(qkv) else self._attend_in_buckets
+        attended = attend(qkv, packing)  # [tokens, width]
+        if last and packing.output_rows is not None:
+            x = x.index_select(0, packing.output_rows)
+            attended = attended.index_select(0, packing.output_rows)
+        x = self.add_and_norm(x, self.out(attended), self.norm)
+        return self.feed_forward(x)
+
+    def _can_use_flash(self, qkv: Tensor) -> bool:
+        supported = qkv.is_cuda and qkv.dtype == torch.bfloat16 and self.shape.head_width % 8 == 0
+        return supported and has_flash_attention(qkv.device)
 
     def _attend_packed(self, qkv: Tensor, packing: Packing) -> Tensor:
-        q, k, v = qkv.view(len(qkv), 3, self.shape.heads, -1).unbind(1)
+        q, k, v = qkv.view(len(qkv), 3, self.shape.heads, -1).unbind(1)  # each [tokens, heads, head width]
         rate = self.shape.attention_dropout if self.training else 0.0
-        return _flash_attention(q, k, v, packing.bounds, packing.longest, rate).flatten(1)
+        return _flash_attention(q, k, v, packing.cu_seqlens, packing.max_seqlen, rate).flatten(1)
 
-    def _attend_in_groups(self, qkv: Tensor, packing: Packing) -> Tensor:
-        spread, gather, masks = packing.groups
-        reads = []
-        for group, mask in zip(qkv.index_select(0, spread).split([m.numel() for m in masks]), masks, strict=True):
-            q, k, v = self.heads(group.unflatten(0, (len(mask), -1)))
-            reads.append(self.attend(q, k, v, mask).flatten(0, 1))
-        return torch.cat(reads).index_select(0, gather)
+    def _attend_in_buckets(self, qkv: Tensor, packing: Packing) -> Tensor:
+        pad_index, unpad_index, masks = packing.buckets
+        padded = qkv.index_select(0, pad_index)  # [padded tokens, 3 * width]
+        buckets = padded.split([mask.numel() for mask in masks])
+        attended = []
+        for bucket, mask in zip(buckets, masks, strict=True):
+            sequences = bucket.unflatten(0, (len(mask), -1))  # [sequences, padded length, 3 * width]
+            q, k, v = self.split_heads(sequences)
+            attended.append(self.attend(q, k, v, mask).flatten(0, 1))
+        return torch.cat(attended).index_select(0, unpad_index)
+
+
+class LayerCache(NamedTuple):
+    """One layer's part of the `KVCache`, for one step."""
+
+    keys_and_values: Tensor  # [turns, slots, 2 * width]
+    new_rows: Tensor  # [turns * new tokens]: where the new tokens go, with turns and slots flattened
 
 
 class DecoderLayer(Layer):
     def __init__(self, shape: LayerShape) -> None:
         super().__init__(shape)
-        width = shape.width
-        self.cross_q, self.cross_kv = Linear(width, width), Linear(width, 2 * width)
-        self.cross_out, self.cross_norm = Linear(width, width), nn.LayerNorm(width, shape.epsilon)
+        self.cross_q = Linear(shape.width, shape.width)
+        self.cross_kv = Linear(shape.width, 2 * shape.width)
+        self.cross_out = Linear(shape.width, shape.width)
+        self.cross_norm = nn.LayerNorm(shape.width, shape.epsilon)
 
     def forward(
         self,
         x: Tensor,  # [turns, new tokens, width]
-        visible: Tensor,  # [turns or 1, 1, new tokens, slots]
-        store: tuple[Tensor, Tensor] | None,  # this layer's `Past`, and the new tokens' rows in it
+        mask: Tensor,  # [turns or 1, 1, new tokens, slots]
+        cache: LayerCache | None,
         memory: Sequence[Tensor],  # this layer's groups of the `Memory`
         biases: Sequence[Tensor],
     ) -> Tensor:
+        x = self.add_and_norm(x, self._self_attention(x, mask, cache), self.norm)
+        x = self.add_and_norm(x, self._cross_attention(x, memory, biases), self.cross_norm)
+        return self.feed_forward(x)
+
+    def _self_attention(self, x: Tensor, mask: Tensor, cache: LayerCache | None) -> Tensor:
         qkv = self.qkv(x)
-        q, k, v = self.heads(qkv).unbind()
-        if store is not None:
-            past, rows = store
-            past.flatten(0, 1).index_copy_(0, rows, qkv.flatten(0, 1)[:, x.size(2) :])
-            k, v = self.heads(past[:, : visible.size(-1)]).unbind()
-        x = self.add(x, self.out(self.attend(q, k, v, visible)), self.norm)
-        queries = self.heads(self.cross_q(x)).squeeze(0).split(len(biases[0]))
-        reads = [self.attend(q, k, v, bias) for q, (k, v), bias in zip(queries, memory, biases, strict=True)]
-        read = torch.cat(reads) if len(reads) > 1 else reads[0]
-        return self.feed_forward(self.add(x, self.cross_out(read), self.cross_norm))
+        q, k, v = self.split_heads(qkv).unbind()
+        if cache is not None:
+            new_kv = qkv.flatten(0, 1)[:, self.shape.width :]  # [turns * new tokens, 2 * width]
+            cache.keys_and_values.flatten(0, 1).index_copy_(0, cache.new_rows, new_kv)
+            k, v = self.split_heads(cache.keys_and_values[:, : mask.size(-1)]).unbind()
+        return self.out(self.attend(q, k, v, mask))
+
+    def _cross_attention(self, x: Tensor, memory: Sequence[Tensor], biases: Sequence[Tensor]) -> Tensor:
+        queries = self.split_heads(self.cross_q(x)).squeeze(0)  # [turns, heads, new tokens, head width]
+        group_size = len(biases[0])
+        groups = []
+        for q, (k, v), bias in zip(queries.split(group_size), memory, biases, strict=True):
+            groups.append(self.attend(q, k, v, bias))
+        attended = torch.cat(groups) if len(groups) > 1 else groups[0]  # `cat` would copy a lone group
+        return self.cross_out(attended)

@@ -11,45 +11,58 @@ from kg_bart_agent.runtime.gpu import send
 
 @dataclass(frozen=True)
 class Memory:
-    """Projected once for each layer, and shared by all of a turn's beams.
+    """Cross-attention's keys and values: projected once for each layer, and shared by all of a turn's beams.
 
-    Turns come in groups that are attended to together. A GPU gets one padded group. On a CPU each
-    turn is its own: reading these costs more than reading the weights, and padding would add to it.
+    Turns come in groups that are attended to together. A GPU gets one padded group. On a CPU each turn
+    is a group: reading the memory costs more than reading the weights, and padding would add to it.
     """
 
     layers: list[list[Tensor]]  # for each layer and group: [2, turns, heads, tokens, head width]
     biases: list[Tensor]  # for each group: [turns, 1, 1, tokens]; minus infinity on padding
 
-    def select(self, rows: Sequence[int]) -> "Memory":
+    @property
+    def turns(self) -> int:
+        return sum(map(len, self.biases))
+
+    def select(self, turns: Sequence[int]) -> "Memory":
+        """The memory of these turns, which may repeat."""
         if len(self.biases) == 1:
-            index = send(rows, self.biases[0].device)
-            return Memory([[layer[0][:, index]] for layer in self.layers], [self.biases[0][index]])
-        return Memory([[layer[row] for row in rows] for layer in self.layers], [self.biases[r] for r in rows])
+            (bias,) = self.biases
+            index = send(turns, bias.device)
+            return Memory([[group[:, index]] for (group,) in self.layers], [bias[index]])
+        layers = []
+        for groups in self.layers:
+            layers.append([groups[turn] for turn in turns])
+        return Memory(layers, [self.biases[turn] for turn in turns])
 
 
-class Past:
-    """Slots for the keys and values of decoded tokens: [turns, slots, width] for each layer.
+class KVCache:
+    """Self-attention's keys and values for the decoded tokens: [turns, slots, 2 * width] for each layer.
 
-    Unless `cleared`, slots are touched only once in use, so the unused ones take no real memory on a CPU.
+    Unless `zeroed`, a slot is first touched when it is used, so the unused ones take no real memory on a CPU.
     """
 
-    def __init__(self, memory: Memory, slots: int, *, cleared: bool = False) -> None:
-        turns, first = sum(map(len, memory.biases)), memory.layers[0][0]
-        new = first.new_zeros if cleared else first.new_empty
-        self.layers = [new(turns, slots, 2 * first.size(2) * first.size(4)) for _ in memory.layers]
+    def __init__(self, memory: Memory, slots: int, *, zeroed: bool = False) -> None:
+        group = memory.layers[0][0]
+        _, _, heads, _, head_width = group.shape
+        shape = (memory.turns, slots, 2 * heads * head_width)
+        allocate = group.new_zeros if zeroed else group.new_empty
+        self.layers = [allocate(shape) for _ in memory.layers]
         self.used = 0
 
-    def rows(self, slots: Tensor, used: int) -> Tensor:
-        """[turns or 1, tokens] slots, all below `used`, as rows of a layer's flattened turns."""
-        turns, held, _ = self.layers[0].shape
-        if len(slots) == turns > 1 and slots.dim() == 2:  # a turn that lags leaves slots unwritten
+    def reserve(self, slots: Tensor, used: int) -> Tensor:
+        """Put the first `used` slots in use. Returns [turns or 1, tokens] `slots` as rows of a flattened layer."""
+        turns, capacity, _ = self.layers[0].shape
+        each_turn_has_its_own = turns > 1 and slots.dim() == 2 and len(slots) == turns
+        if each_turn_has_its_own:  # a shorter turn leaves slots unwritten, and a mask does not hide a NaN in them
             for layer in self.layers:
                 layer[:, self.used : used] = 0
         self.used = max(self.used, used)
-        return (torch.arange(0, turns * held, held, device=slots.device)[:, None] + slots).flatten()
+        first_rows = torch.arange(0, turns * capacity, capacity, device=slots.device)  # [turns]
+        return (first_rows[:, None] + slots).flatten()
 
     def keep(self, turns: Sequence[int]) -> None:
-        """`turns` ascend, so each can move forward in place."""
+        """Drop the other turns. `turns` ascend, so each can move forward in place."""
         for layer in self.layers:
             for row, turn in enumerate(turns):
                 if row != turn:

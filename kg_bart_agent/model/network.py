@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from kg_bart_agent.model.bart import Bart
 from kg_bart_agent.model.flow import Flow
 from kg_bart_agent.model.layers import Linear
-from kg_bart_agent.model.memory import Memory, Past
+from kg_bart_agent.model.memory import KVCache, Memory
 from kg_bart_agent.model.tokens import WIZARD, Tokens, Vocabulary
 from kg_bart_agent.runtime.gpu import send
 from kg_bart_agent.runtime.packing import Encoded, Packing, round_up
@@ -31,14 +31,14 @@ class Architecture:
     ranked_memory: bool = False
     text_truncate: int = 1024
     label_truncate: int = 128
-    start_token: bool = False  # <s> goes before the query or key: a BART's first state hardly depends on the text
-    separate_encoder: bool = False  # for selection: the comparison that the paper did not run
+    start_token: bool = False  # <s> precedes the query or key, as BART's first state hardly depends on the text
+    separate_encoder: bool = False  # selection has its own copy of the encoder's layers
     control_tokens: bool = False  # the context names the style of the reply
     key_weight: float = 1.0  # of query . key beside the flow score
 
 
 @dataclass(frozen=True)
-class Recalled:
+class MemoryStates:
     """One turn's memory: the token states of its passages and context, and the passages' scores."""
 
     context: Tensor  # [tokens, width]
@@ -58,25 +58,35 @@ class Likelihood:
 class KgBart(nn.Module):
     def __init__(self, bart: Bart, vocabulary: Vocabulary, architecture: Architecture) -> None:
         super().__init__()
-        self.bart, self.vocabulary, self.architecture = bart, vocabulary, architecture
+        self.bart = bart
+        self.vocabulary = vocabulary
+        self.architecture = architecture
         self.selector = copy.deepcopy(bart.encoder) if architecture.separate_encoder else None
-        width = bart.shape.d_model
         if architecture.lora_rank:
-            self.requires_grad_(False)
-            for layer in self.linear_layers():
-                if layer is not bart.output:
-                    layer.adapt(architecture.lora_rank)
-        self.query_and_key = nn.Parameter(bart.output.weight.detach()[[self._initial_marker()] * 2])
+            self._freeze_and_add_adapters(architecture.lora_rank)
+
+        embeddings = bart.output.weight.detach()
+        marker = self._initial_marker()
+        self.query_and_key = nn.Parameter(embeddings[[marker, marker]])
         self.controls: nn.Parameter | None = None
         if vocabulary.controls:  # each starts as the first token of its name
-            names = [vocabulary.encode(f" {style}")[0] for style in vocabulary.controls]
-            self.controls = nn.Parameter(bart.output.weight.detach()[names])
-        self.segments = nn.Parameter(torch.zeros(3, width))
+            first_tokens = [vocabulary.encode(f" {style}")[0] for style in vocabulary.controls]
+            self.controls = nn.Parameter(embeddings[first_tokens])
+
+        width = bart.shape.d_model
+        self.segments = nn.Parameter(torch.zeros(3, width))  # wizard, apprentice and knowledge
         self.query_projection = nn.Linear(width, KEY_WIDTH)
         self.key_projection = nn.Linear(width, KEY_WIDTH)
-        if architecture.start_token:  # equal projections score by likeness from the first step, and learn far sooner
-            self.key_projection.weight.data.copy_(nn.init.orthogonal_(self.query_projection.weight, 1.5))
+        if architecture.start_token:  # equal projections score by similarity from the first step, so they learn sooner
+            nn.init.orthogonal_(self.query_projection.weight, gain=1.5)
+            self.key_projection.weight.data.copy_(self.query_projection.weight)
         self.flow = Flow(architecture.embedder) if architecture.flow_features else None
+
+    def _freeze_and_add_adapters(self, rank: int) -> None:
+        self.requires_grad_(False)
+        for layer in self.linear_layers():
+            if layer is not self.bart.output:
+                layer.adapt(rank)
 
     def _initial_marker(self) -> int:
         """The token that the query and key tokens start as: <mask>, which gathers its surroundings, or else <s>."""
@@ -101,18 +111,22 @@ class KgBart(nn.Module):
     def encode(self, sequences: Sequence[Tokens], *, key_only: int = 0, selecting: bool = False) -> Encoded:
         """One encoder reads each context and each passage on its own. The last `key_only` need only a key."""
         lengths = [len(sequence) for sequence in sequences]
-        packing = Packing(lengths, self.device, key_only, len(self.vocabulary.opening))
+        packing = Packing(lengths, self.device, marker_only=key_only, marker=len(self.vocabulary.opening))
         ids = packing.join([sequence.ids for sequence in sequences])
         segments = packing.join([sequence.segments for sequence in sequences])
-        new = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token, then the control tokens
-        added = self.query_and_key if self.controls is None else torch.cat([self.query_and_key, self.controls])
-        embedded = torch.where(
-            new[:, None] < 0,
-            self.bart.embed(ids * (new < 0)),
-            F.embedding(new.clamp(min=0), added) * self.bart.scale,
-        )
-        embedded = embedded + F.embedding(segments, self.segments)
+        embedded = self._embed(ids) + F.embedding(segments, self.segments)
         return self.bart.encode(embedded, packing, self.selector if selecting else None)
+
+    def _embed(self, ids: Tensor) -> Tensor:  # [tokens] -> [tokens, width]
+        """The added tokens have their own table, so that they can train while BART's is frozen."""
+        added_table: Tensor = self.query_and_key
+        if self.controls is not None:
+            added_table = torch.cat([self.query_and_key, self.controls])
+        added_ids = ids - self.vocabulary.query  # 0 for the query token, 1 for the key token, then the control tokens
+        is_barts = added_ids < 0
+        barts = self.bart.embed(ids * is_barts)
+        added = F.embedding(added_ids.clamp(min=0), added_table) * self.bart.scale
+        return torch.where(is_barts[:, None], barts, added)
 
     # 4.2 Knowledge selection. Its losses are in selection.py.
 
@@ -131,57 +145,82 @@ class KgBart(nn.Module):
 
     # 4.3 Decoder
 
-    def memory(self, turns: Sequence[Recalled]) -> Memory:
+    def memory(self, turns: Sequence[MemoryStates]) -> Memory:
         """Every token state of the passages, concatenated with the context's.
 
-        Attention ignores order. With `ranked_memory`, a passage is therefore dimmed by as much as
-        its score falls short of the best one's.
+        Attention ignores order. With `ranked_memory`, a passage's attention is therefore biased by
+        as much as its score falls short of the best one's.
         """
         states: list[Tensor] = []
         biases = []
         for turn in turns:
-            parts = [*turn.passages, turn.context]
-            states += parts
-            best = max(turn.scores, default=0.0)
-            shortfall = [(s - best) * self.architecture.ranked_memory for s in turn.scores]
-            biases.append(np.repeat(np.array([*shortfall, 0], np.float32), [len(part) for part in parts]))
-        return self.bart.project(torch.cat(states), biases)
+            states += [*turn.passages, turn.context]
+            biases.append(self._attention_bias(turn))
+        return self.bart.project_memory(torch.cat(states), biases)
+
+    def _attention_bias(self, turn: MemoryStates) -> np.ndarray:
+        """[tokens], for the passages and then the context."""
+        lengths = [len(states) for states in (*turn.passages, turn.context)]
+        best = max(turn.scores, default=0.0)
+        shortfalls = [(score - best) * self.architecture.ranked_memory for score in turn.scores]
+        return np.repeat(np.array([*shortfalls, 0], np.float32), lengths)
+
+    @property
+    def decoder_prompt(self) -> list[int]:
+        """`</s> <s>`, which BART was pre-trained to start from."""
+        return [self.vocabulary.end, self.vocabulary.start]
 
     def decode(
         self,
-        tokens: Tensor,  # [batch, new tokens]
+        tokens: Tensor,  # [turns, new tokens]; `Bart.decode` describes the rest
         positions: Tensor,
         visible: Tensor,
         memory: Memory,
-        past: Past | None = None,
+        cache: KVCache | None = None,
         slots: Tensor | None = None,
     ) -> Tensor:
         """The decoder writes the wizard's next line, so it reads the wizard's segment."""
         embedded = self.bart.embed(tokens) + self.segments[WIZARD]
-        return self.bart.decode(embedded, positions, visible, memory, past, slots)
+        return self.bart.decode(embedded, positions, visible, memory, cache, slots)
 
     def likelihood(self, memory: Memory, replies: Sequence[str]) -> Likelihood:
         """Read `</s> <s> reply` and predict `reply </s>`. The `<s>` is given, so it is not scored."""
-        words = self.vocabulary
-        labels = [words.reply(reply, self.architecture.label_truncate) for reply in replies]
+        labels = [self.vocabulary.reply(reply, self.architecture.label_truncate) for reply in replies]
         lengths = [len(label) for label in labels]
         longest = max(lengths)
-        rows = [[words.end, words.start, *ids, *[0] * (longest - len(ids))] for ids in labels]
-        tokens = send(rows, self.device)
-        positions = torch.arange(longest + 1, device=self.device)
-        causal = positions[None, :, None] >= positions
-        states = self.decode(tokens[:, :-1], positions, causal, memory)[:, 1:].flatten(0, 1)
+        states, targets = self._teacher_force(memory, labels)
 
-        real = [row * longest + at for row, length in enumerate(lengths) for at in range(length)]
-        filler = [0] * (round_up(len(real), 8) - len(real))
-        index = send(real + filler, self.device)
-        logits = self.bart.output(states[index])[: len(real)].float()  # the widest product by far
-        index = index[: len(real)]
-        targets = tokens[:, 2:].flatten()[index]
+        real_rows: list[int] = []
+        for row, length in enumerate(lengths):
+            real_rows += range(row * longest, row * longest + length)
+        count = len(real_rows)
+        filler = [0] * (round_up(count, 8) - count)  # oneDNN compiles and keeps a kernel for each size
+        index = send(real_rows + filler, self.device)
+        # The output layer is the widest product by far, so it skips the padding.
+        logits = self.bart.output(states[index])[:count].float()  # [real tokens, vocabulary]
+        index = index[:count]
+        targets = targets[index]
+
         losses = F.cross_entropy(logits, targets, reduction="none")
-        blank = losses.new_zeros(len(labels) * longest)
+        correct = (logits.argmax(-1) == targets).float()
+        zeros = losses.new_zeros(len(labels) * longest)
         return Likelihood(
-            blank.scatter(0, index, losses).view(-1, longest),
-            blank.scatter(0, index, (logits.argmax(-1) == targets).float()).view(-1, longest),
-            lengths,
+            losses=zeros.scatter(0, index, losses).view(-1, longest),
+            correct=zeros.scatter(0, index, correct).view(-1, longest),
+            lengths=lengths,
         )
+
+    def _teacher_force(self, memory: Memory, labels: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        """[replies * longest reply, width] states, and the token that each should predict."""
+        prompt = self.decoder_prompt
+        longest = max(map(len, labels))
+        rows = []
+        for label in labels:
+            padding = [0] * (longest - len(label))
+            rows.append([*prompt, *label, *padding])
+        tokens = send(rows, self.device)
+        inputs = tokens[:, :-1]
+        positions = torch.arange(inputs.size(1), device=self.device)
+        causal = positions[None, :, None] >= positions
+        states = self.decode(inputs, positions, causal, memory)
+        return states[:, len(prompt) - 1 :].flatten(0, 1), tokens[:, len(prompt) :].flatten()

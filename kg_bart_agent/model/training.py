@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from kg_bart_agent.model import selection
 from kg_bart_agent.model.bert import shared_reranker
-from kg_bart_agent.model.network import KgBart, Likelihood, Recalled
+from kg_bart_agent.model.network import KgBart, Likelihood, MemoryStates
 from kg_bart_agent.model.selection import Draw
-from kg_bart_agent.runtime.gpu import Fetch, send
+from kg_bart_agent.runtime.gpu import AsyncHostCopy, send
 from kg_bart_agent.values import NO_PASSAGE, Example, Passage
 
 GOLD_ALONE = 0.3  # how often a ranked memory holds the gold alone, as it nearly does when the selector is sure
@@ -24,7 +24,7 @@ TEACHER_TEMPERATURE = 2.0  # the reranker's logits are so far apart that its sof
 @dataclass(frozen=True)
 class Losses:
     total: Tensor
-    _details: Fetch
+    _details: AsyncHostCopy
     _lengths: list[int]
 
     def details(self) -> tuple[list[float], list[int], Likelihood]:
@@ -115,12 +115,12 @@ class Objective(nn.Module):
             contexts, states, _ = self._read(examples, chain(*memories), ())
         recalled = []
         for context, memory, own in zip(contexts, memories, own_scores, strict=True):
-            recalled.append(Recalled(context, [states[p] for p in memory], [own.get(p, 0.0) for p in memory]))
+            recalled.append(MemoryStates(context, [states[p] for p in memory], [own.get(p, 0.0) for p in memory]))
         with self._autocast():
             replies = network.likelihood(network.memory(recalled), [example.reply or "" for example in examples])
 
         total = selection_loss + flow_loss + replies.losses.sum() / sum(replies.lengths)
-        return Losses(total, Fetch(selected, gold_ranks, replies.losses, replies.correct), replies.lengths)
+        return Losses(total, AsyncHostCopy(selected, gold_ranks, replies.losses, replies.correct), replies.lengths)
 
     def _flow(self, examples: Sequence[Example]) -> tuple[list[list[float]], Tensor | float]:
         """Each candidate's flow log-probability, and the flow network's loss."""

@@ -14,7 +14,7 @@ from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Losses, Objective
 from kg_bart_agent.plugin.schedule import Schedule, ScheduleState
-from kg_bart_agent.runtime.gpu import Fetch
+from kg_bart_agent.runtime.gpu import AsyncHostCopy
 
 PATIENCE = 5  # skipped batches in a row that stop the run
 _NO_MEMORY = (
@@ -27,7 +27,7 @@ _NOT_FINITE = "The loss keeps coming out infinite or NaN. Lower --learningrate."
 class Optimization:
     def __init__(self, agent: TorchAgent, objective: Objective, saved: Checkpoint) -> None:
         self.agent, self.skipped = agent, 0
-        self.norms: deque[Fetch] = deque()  # of the updates that have not been counted yet
+        self.norms: deque[AsyncHostCopy] = deque()  # of the updates that have not been counted yet
         agent.init_optim(objective.parameter_groups(agent.opt["learningrate"]))
         self.optimizer = agent.optimizer
         groups = self.optimizer.param_groups
@@ -77,7 +77,7 @@ class Optimization:
         self.schedule.step(agent._number_training_updates)
         if is_primary_worker():
             agent.global_metrics.add("ups", GlobalTimerMetric(1))
-        self.norms.append(Fetch(norm))
+        self.norms.append(AsyncHostCopy(norm))
         while self.norms and self.norms[0].ready():
             self._count(self.norms.popleft().wait()[0].item(), limit)
 

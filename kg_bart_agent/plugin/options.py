@@ -17,9 +17,9 @@ from kg_bart_agent.model.bert import EMBEDDER
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.network import Architecture
 from kg_bart_agent.plugin.patches import as_typed
+from kg_bart_agent.runtime.decoding import COPY_BONUS, Decoding
 from kg_bart_agent.runtime.engine import SHORTLIST
 from kg_bart_agent.runtime.precision import PRECISIONS
-from kg_bart_agent.runtime.search import COPY_BONUS, Decoding
 from kg_bart_agent.values import REPLIES_HELP, Replies
 
 RECIPES: dict[str, dict[str, Any]] = {

@@ -1,4 +1,4 @@
-"""A bounded cache of tensors, all kept in one table.
+"""An LRU cache of tensors, all kept in one table.
 
 Thousands of small, long-lived tensors would lie scattered among a turn's large, short-lived ones,
 and the process would keep growing around the holes between them.
@@ -6,7 +6,7 @@ and the process would keep growing around the holes between them.
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from itertools import accumulate, chain, takewhile
+from itertools import chain
 from typing import Generic, TypeVar
 
 import torch
@@ -14,41 +14,62 @@ from torch import Tensor
 
 from kg_bart_agent.runtime.gpu import send
 
-_Name = TypeVar("_Name")
+_Key = TypeVar("_Key")
 
 
-class Cache(Generic[_Name]):
-    """Holds [rows, width] entries, up to `capacity` rows in all. The least recently used go first."""
+class Cache(Generic[_Key]):
+    """Holds [rows, width] entries, up to `capacity` rows in all. The least recently used are evicted first."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.places: OrderedDict[_Name, list[int]] = OrderedDict()
-        self._free = list(reversed(range(capacity)))
-        self._table = torch.empty(0)
+        self.rows: OrderedDict[_Key, list[int]] = OrderedDict()  # each entry's rows of the table, oldest use first
+        self._free_rows = list(reversed(range(capacity)))  # a stack, so that the table fills from its start
+        self._table = torch.empty(0)  # the first write gives it a width, a type and a device
 
-    def read(self, names: Iterable[_Name]) -> dict[_Name, Tensor]:
-        """Copies of those that it holds."""
-        found = {name: self.places[name] for name in names if name in self.places}
-        if not found:
+    def read(self, keys: Iterable[_Key]) -> dict[_Key, Tensor]:
+        """Copies of the entries that it holds."""
+        hits = {key: self.rows[key] for key in keys if key in self.rows}
+        if not hits:
             return {}
-        for name in found:
-            self.places.move_to_end(name)
-        rows = self._table.index_select(0, send(list(chain(*found.values())), self._table.device))
-        return dict(zip(found, rows.split(list(map(len, found.values()))), strict=True))
+        for key in hits:
+            self.rows.move_to_end(key)
+        index = send(list(chain(*hits.values())), self._table.device)
+        lengths = [len(rows) for rows in hits.values()]
+        entries = self._table.index_select(0, index).split(lengths)
+        return dict(zip(hits, entries, strict=True))
 
-    def write(self, entries: Mapping[_Name, Tensor]) -> None:
+    def write(self, entries: Mapping[_Key, Tensor]) -> None:
         """Keeps as many of the first entries as fit."""
-        for name in entries:
-            self._free += self.places.pop(name, ())
-        ends = list(takewhile(lambda end: end <= self.capacity, accumulate(map(len, entries.values()))))
-        if not ends:
+        for key in entries:
+            self._free_rows += self.rows.pop(key, ())
+        lengths = self._lengths_that_fit(entries)
+        if not lengths:
             return
-        rows = torch.cat(list(entries.values())[: len(ends)])
+        values = torch.cat([entries[key] for key in lengths])  # [rows, width]
         if not len(self._table):
-            self._table = rows.new_empty(self.capacity, rows.size(1))
-        while len(self._free) < len(rows):
-            self._free += self.places.popitem(last=False)[1]
-        taken = self._free[: -len(rows) - 1 : -1]
-        self._table.index_copy_(0, send(taken, rows.device), rows)
-        del self._free[-len(rows) :]
-        self.places |= {name: taken[start:end] for name, start, end in zip(entries, [0, *ends], ends, strict=False)}
+            self._table = values.new_empty(self.capacity, values.size(1))
+        self._evict_until_free(len(values))
+        index = self._free_rows[-len(values) :][::-1]
+        # The rows are claimed only after the copy, so that a failed copy leaves no entry with stale values.
+        self._table.index_copy_(0, send(index, values.device), values)
+        del self._free_rows[-len(values) :]
+        start = 0
+        for key, length in lengths.items():
+            self.rows[key] = index[start : start + length]
+            start += length
+
+    def _lengths_that_fit(self, entries: Mapping[_Key, Tensor]) -> dict[_Key, int]:
+        lengths = {}
+        total = 0
+        for key, entry in entries.items():
+            length = len(entry)
+            total += length
+            if total > self.capacity:
+                break
+            lengths[key] = length
+        return lengths
+
+    def _evict_until_free(self, count: int) -> None:
+        while len(self._free_rows) < count:
+            _, rows = self.rows.popitem(last=False)
+            self._free_rows += rows

@@ -1,59 +1,92 @@
-"""Guessing a reply's next tokens, for search to verify. A guess changes the speed, never the result."""
+"""N-gram drafts for speculative decoding. A draft changes the speed of a search, never its result."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
-WORTHWHILE = 0.15  # the chance at which one more token of a draft saves as much time as it costs
-_LONGEST_MATCH = 4  # tokens
-_REMEMBERED = 20_000  # n-grams
-_Kind = tuple[int, int, bool]  # which table a guess is from, the length of its match, and whether both agree
+MIN_ACCEPTANCE = 0.15  # the chance at which one more token of a draft saves as much time as it costs
+_LONGEST_NGRAM = 4  # tokens
+_TABLE_CAPACITY = 20_000  # n-grams
+_Ngram = tuple[int, ...]
 
 
-class Habits:
-    """What the model last wrote after each n-gram, and how often each kind of guess has been right lately."""
+class _Match(NamedTuple):
+    length: int  # of the n-gram; 0 at the start of a reply
+    next_token: int
+
+
+class _GuessKind(NamedTuple):
+    """Guesses of one kind share an acceptance rate."""
+
+    from_source: bool  # or from earlier replies
+    match_length: int
+    both_agree: bool
+
+
+class NgramDraftTable:
+    """What outlives a turn: the token that the model last wrote after each n-gram, and recent acceptance rates."""
 
     def __init__(self) -> None:
-        self.after: LRUCache[tuple[int, ...], int] = LRUCache(_REMEMBERED)
-        self.chances: dict[_Kind, float] = {}
+        self.next_token: LRUCache[_Ngram, int] = LRUCache(_TABLE_CAPACITY)
+        self._acceptance: dict[_GuessKind, float] = {}
 
-    def chance(self, kind: _Kind) -> float:
-        return self.chances.get(kind, (kind[1] + 1) / (_LONGEST_MATCH + 2))
+    def acceptance(self, kind: _GuessKind) -> float:
+        prior = (kind.match_length + 1) / (_LONGEST_NGRAM + 2)
+        return self._acceptance.get(kind, prior)
+
+    def update_acceptance(self, kind: _GuessKind, accepted: bool) -> None:
+        """An exponential moving average."""
+        self._acceptance[kind] = 0.95 * self.acceptance(kind) + 0.05 * accepted
 
 
-class Drafter:
-    """Grounded replies copy runs of words from their source, and a model has its favourite phrases."""
+class NgramDrafter:
+    """Drafts for one turn, from its source, which grounded replies copy, and from the model's earlier replies."""
 
-    def __init__(self, source: Sequence[int], habits: Habits) -> None:
-        self.habits = habits
-        self.after = {  # backwards, so that the best passage has the last word
-            tuple(source[at - size : at]): source[at]
-            for size in range(_LONGEST_MATCH + 1)
-            for at in range(len(source) - 1, size - 1, -1)
-        }
+    def __init__(self, source: Sequence[int], table: NgramDraftTable) -> None:
+        self.table = table
+        self.next_in_source: dict[_Ngram, int] = {}
+        source = tuple(source)
+        for size in range(_LONGEST_NGRAM + 1):
+            # Backwards, so that an n-gram's first occurrence wins: the source starts with the top passage.
+            for end in reversed(range(size, len(source))):
+                self.next_in_source[source[end - size : end]] = source[end]
 
-    def _guesses(self, line: Sequence[int]) -> list[tuple[_Kind, int]]:
-        found = [_longest_match(table, line) for table in (self.after, self.habits.after)]
-        agree = len({match and match[1] for match in found}) == 1
-        return [((table, match[0], agree), match[1]) for table, match in enumerate(found) if match]
-
-    def draft(self, said: Sequence[int], length: int) -> list[int]:
-        line, chance = list(said), 1.0
-        while len(line) < len(said) + length and (guesses := self._guesses(line)):
-            likeliest, token = max((self.habits.chance(kind), token) for kind, token in guesses)
-            if (chance := chance * likeliest) < WORTHWHILE:
+    def draft(self, reply: Sequence[int], max_length: int) -> list[int]:
+        tokens = list(reply)
+        draft_acceptance = 1.0
+        for _ in range(max_length):
+            guesses = self._guesses(tokens)
+            if not guesses:
                 break
-            line.append(token)
-        return line[len(said) :]
+            acceptance, token = max((self.table.acceptance(kind), token) for kind, token in guesses)
+            draft_acceptance *= acceptance
+            if draft_acceptance < MIN_ACCEPTANCE:
+                break
+            tokens.append(token)
+        return tokens[len(reply) :]
 
-    def learn(self, said: Sequence[int], token: int) -> None:
-        for kind, guess in self._guesses(said):
-            self.habits.chances[kind] = 0.95 * self.habits.chance(kind) + 0.05 * (guess == token)
-        for size in range(1, _LONGEST_MATCH + 1):
-            self.habits.after[tuple(said[-size:])] = token
+    def learn(self, reply: Sequence[int], token: int) -> None:
+        """Record that the model wrote `token` after `reply`."""
+        for kind, guess in self._guesses(reply):
+            self.table.update_acceptance(kind, guess == token)
+        for size in range(1, _LONGEST_NGRAM + 1):
+            self.table.next_token[tuple(reply[-size:])] = token
+
+    def _guesses(self, tokens: Sequence[int]) -> list[tuple[_GuessKind, int]]:
+        in_source = _longest_match(self.next_in_source, tokens)
+        in_replies = _longest_match(self.table.next_token, tokens)
+        agree = in_source is not None and in_replies is not None and in_source.next_token == in_replies.next_token
+        guesses = []
+        for from_source, match in ((True, in_source), (False, in_replies)):
+            if match is not None:
+                guesses.append((_GuessKind(from_source, match.length, agree), match.next_token))
+        return guesses
 
 
-def _longest_match(table: Mapping[tuple[int, ...], int], line: Sequence[int]) -> tuple[int, int] | None:
-    """Its length, and the token that follows it. A reply's opening is the match of length 0."""
-    endings = (tuple(line[-size:]) for size in range(_LONGEST_MATCH, 0, -1))
-    return next(((len(ending), table[ending]) for ending in endings if ending in table), None)
+def _longest_match(next_token: Mapping[_Ngram, int], tokens: Sequence[int]) -> _Match | None:
+    for size in range(_LONGEST_NGRAM, 0, -1):
+        suffix = tuple(tokens[-size:])
+        if suffix in next_token:
+            return _Match(len(suffix), next_token[suffix])
+    return None

@@ -15,15 +15,17 @@ from torch import Tensor
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.layers import Linear
 from kg_bart_agent.model.memory import Memory
-from kg_bart_agent.model.network import KgBart, Recalled
+from kg_bart_agent.model.network import KgBart, MemoryStates
 from kg_bart_agent.model.tokens import PASSAGE_LIMIT, Tokens
 from kg_bart_agent.runtime import precision as precisions
 from kg_bart_agent.runtime.cache import Cache
-from kg_bart_agent.runtime.choices import COMMON, Choices, FewerChoices
-from kg_bart_agent.runtime.drafts import Habits
-from kg_bart_agent.runtime.gpu import Recorder
+from kg_bart_agent.runtime.decoding import Decoding
+from kg_bart_agent.runtime.drafts import NgramDraftTable
+from kg_bart_agent.runtime.gpu import CudaGraphs
+from kg_bart_agent.runtime.lm_head import COMMON_TOKENS, LMHead, ShortlistLMHead
+from kg_bart_agent.runtime.logits import TurnTokens
 from kg_bart_agent.runtime.packing import chunks
-from kg_bart_agent.runtime.search import Decoding, Guide, Search
+from kg_bart_agent.runtime.search import Search
 from kg_bart_agent.runtime.selector import Selector
 from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
 
@@ -94,9 +96,9 @@ class Engine:
             if hasattr(layer, "weight"):  # or `drop_training_weights` has packed it
                 layer.pack(own_precision)
         output = network.bart.output
-        self.recorder, self.every_token = Recorder(), Choices(output)
-        few = layers[output] == "int8" and len(output.bias) > 2 * COMMON  # only where all is approximate anyway
-        self.likely_tokens = FewerChoices(output, "int8") if few else self.every_token
+        self.graphs, self.every_token = CudaGraphs(), LMHead(output)
+        few = layers[output] == "int8" and len(output.bias) > 2 * COMMON_TOKENS  # only where all is approximate anyway
+        self.likely_tokens = ShortlistLMHead(output, "int8") if few else self.every_token
         self.keys: Cache[Passage] = Cache(CACHED_KEYS)
         self.states: Cache[Passage] = Cache(CACHED_STATES)
 
@@ -194,7 +196,7 @@ class Engine:
         states, _ = self._read((passage for row in chosen for passage in row), self.states)
         return self.network.memory(
             [
-                Recalled(selection.context, [states[p] for p in row], [p.score for p in row])
+                MemoryStates(selection.context, [states[p] for p in row], [p.score for p in row])
                 for selection, row in zip(selections, chosen, strict=True)
             ]
         )
@@ -213,7 +215,7 @@ class Engine:
         turns: Sequence[Turn],
         chosen: Sequence[Sequence[Passage]],
         decoding: Decoding,
-        habits: Habits,
+        draft_table: NgramDraftTable,
     ) -> list[list[tuple[str, float]]]:
         """The replies that search found for each turn, with their scores, best first."""
         words = self.network.vocabulary
@@ -221,14 +223,14 @@ class Engine:
         if decoding.beam_block_full_context:
             limit = words.positions
         blocking = decoding.beam_context_block_ngram > 0
-        guides = [
-            Guide(
+        turn_tokens = [
+            TurnTokens(
                 context=words.text(words.context(turn, limit)) if blocking else (),
-                best=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
+                top_passage=words.sentence(row[0]) if row and row[0] != NO_PASSAGE else (),
                 source=self._source(turn, row),
             )
             for turn, row in zip(turns, chosen, strict=True)
         ]
-        choices = self.likely_tokens if decoding.inference in ("greedy", "beam") else self.every_token
-        found = Search(self.network, decoding, choices, habits, self.recorder)(memory, guides)
+        head = self.likely_tokens if decoding.inference in ("greedy", "beam") else self.every_token
+        found = Search(self.network, decoding, head, draft_table, self.graphs)(memory, turn_tokens)
         return [[(words.decode(tokens), score) for tokens, score in row] for row in found]

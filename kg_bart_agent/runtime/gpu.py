@@ -1,4 +1,4 @@
-"""Keeping a GPU busy: copies that do not wait for it, and steps that are launched in one call.
+"""Keeping a GPU busy: asynchronous copies, and CUDA graphs.
 
 On a CPU each of these does the plain thing, so both devices run the same callers.
 """
@@ -10,53 +10,67 @@ from torch import Tensor
 
 
 def send(values: object, device: torch.device) -> Tensor:
-    """Numbers from the host, as a tensor. An ordinary copy would wait for all queued work."""
+    """Numbers from the host, as a tensor on `device`."""
     tensor = torch.as_tensor(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    if device.type != "cuda":
+        return tensor
+    return tensor.pin_memory().to(device, non_blocking=True)  # an ordinary copy would wait for all queued work
 
 
-class Fetch:
+class AsyncHostCopy:
     """Copies to the host that wait only for the work that was queued before them."""
 
     def __init__(self, *tensors: Tensor) -> None:
         self._copies = [tensor.detach().to("cpu", non_blocking=True) for tensor in tensors]
-        self._done = torch.cuda.current_stream(tensors[0].device).record_event() if tensors[0].is_cuda else None
+        self._copied: torch.cuda.Event | None = None
+        if tensors[0].is_cuda:
+            self._copied = torch.cuda.current_stream(tensors[0].device).record_event()
 
     def ready(self) -> bool:
-        return self._done is None or self._done.query()
+        return self._copied is None or self._copied.query()
 
     def wait(self) -> list[Tensor]:
-        if self._done is not None:
-            self._done.synchronize()
+        if self._copied is not None:
+            self._copied.synchronize()
         return self._copies
 
 
-class Recorder:
-    """Records a function as a CUDA graph: a decoding step is hundreds of small kernels, each launched from Python."""
+class CudaGraphs:
+    """Captures CUDA graphs, one after another, in one memory pool.
+
+    A decoding step is hundreds of small kernels. A graph launches them all in one call from Python.
+    """
 
     def __init__(self) -> None:
-        self._last: tuple[torch.cuda.Stream, torch.cuda.CUDAGraph] | None = None
+        self._stream: torch.cuda.Stream | None = None
+        self._last_graph: torch.cuda.CUDAGraph | None = None  # kept because a pool lives only while a graph does
 
-    def record(self, function: Callable[..., Tensor], *examples: Tensor) -> Callable[..., Tensor]:
-        """For inputs shaped like `examples`. A result lasts until the next call, a recording until the next one."""
+    def capture(self, function: Callable[..., Tensor], *examples: Tensor) -> Callable[..., Tensor]:
+        """`function`, for inputs shaped like `examples`.
+
+        Each call overwrites the result of the one before, and the next capture invalidates this one.
+        """
         if not examples[0].is_cuda:
             return function
-        stream, pool = (
-            (self._last[0], self._last[1].pool()) if self._last else (torch.cuda.Stream(examples[0].device), None)
-        )
-        graph, inputs = torch.cuda.CUDAGraph(), [torch.empty_like(example) for example in examples]
-        with torch.cuda.stream(stream):  # `torch.cuda.graph` would also empty the allocator's cache
+        if self._last_graph is None:
+            self._stream = torch.cuda.Stream(examples[0].device)
+            pool = None
+        else:
+            pool = self._last_graph.pool()
+        graph = torch.cuda.CUDAGraph()
+        static_inputs = [torch.empty_like(example) for example in examples]
+        with torch.cuda.stream(self._stream):  # `torch.cuda.graph` would also empty the allocator's cache
             graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
-                output = function(*inputs)
+                static_output = function(*static_inputs)
             finally:
                 graph.capture_end()
-        self._last = stream, graph  # its memory is reused only while it lives
+        self._last_graph = graph
 
-        def replay(*values: Tensor) -> Tensor:
-            for held, value in zip(inputs, values, strict=True):
-                held.copy_(value)
+        def replay(*inputs: Tensor) -> Tensor:
+            for static_input, value in zip(static_inputs, inputs, strict=True):
+                static_input.copy_(value)
             graph.replay()
-            return output
+            return static_output
 
         return replay

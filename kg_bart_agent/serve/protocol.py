@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from kg_bart_agent.model.tokens import Vocabulary
-from kg_bart_agent.runtime.search import Decoding
+from kg_bart_agent.runtime.decoding import Decoding
 from kg_bart_agent.serve import sources
 from kg_bart_agent.serve.guard import ApiError
 from kg_bart_agent.values import LONGEST_MESSAGE, Passage, Reply, Utterance

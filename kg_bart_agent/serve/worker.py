@@ -13,7 +13,7 @@ from kg_bart_agent.assistant.assistant import Answer
 from kg_bart_agent.chat import Chat
 from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.pipeline import Pipeline
-from kg_bart_agent.runtime.search import Decoding
+from kg_bart_agent.runtime.decoding import Decoding
 from kg_bart_agent.serve.library import Library
 from kg_bart_agent.values import Passage, Reply, Turn, Utterance
 
