@@ -1,4 +1,4 @@
-"""Trains the shipped model: `python -m fitting.model DATA`. It wants a GPU.
+"""Trains the shipped model: `python -m fitting.model DATA`.
 
 DATA holds wikipedia_leads.jsonl.gz, manuals/ and grounded/. ParlAI's data folder holds Wizard of Wikipedia.
 """
@@ -16,41 +16,48 @@ from fitting.data import records
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
-from kg_bart_agent.values import SEEN, UNSEEN
+from kg_bart_agent.values import UNSEEN
 
-COMMON = "-m kg_bart_agent --seed 1 --lr-scheduler linear --skip-generation true --save-after-valid false"
-PRETRAINING = """
-    -t kg_bart_pretraining,kg_bart_dialogues --multitask-weights 1,0.06 -et kg_bart_pretraining
-    --lora-rank 32 --control-tokens true --flow-features false --max-knowledge 8 --dropout 0.05
-    -bs 96 -lr 7e-4 -tstep 700 -vstep 700
+COMMON = """
+    -m kg_bart_agent --seed 1 -dt train:ordered --lr-scheduler linear -lr 7e-4 --warmup-updates 50
+    --skip-generation true --short-final-eval true --validation-max-exs 64
+"""
+VOICE = """
+    -t kg_bart_dialogues --lora-rank 32 --control-tokens true --flow-features false --max-knowledge 2
+    -bs 16 -tstep 900 -vstep 900 -eps 0.595
 """
 DIALOGUE = f"""
-    -t wizard_of_wikipedia,kg_bart_dialogues --multitask-weights 1,0.7 -et {SEEN},{UNSEEN}
-    --flow-features true --key-weight 0.4 --max-knowledge 24 --dropout 0.1
-    -bs 32 -lr 5e-4 -tstep 900 -vstep 900
+    -t wizard_of_wikipedia,kg_bart_dialogues -et {UNSEEN} --flow-features true --max-knowledge 4
+    -bs 12 -tstep 1080 -vstep 1080
 """
 
 
 def prepare(data: Path, scratch: Path) -> None:
-    """The leads as a knowledge base, and the voice as dialogues. Unseen topics are left out, so they stay unseen."""
+    """The voice as dialogues, with pools from the leads. Unseen topics are left out, so that they stay unseen."""
     wizard = Path(ParlaiParser(False, False).parse_kwargs()["datapath"], "wizard_of_wikipedia")
     unseen = set()
     for split in ("valid", "test"):
         dialogues = json.loads((wizard / f"{split}_topic_split.json").read_bytes())
         unseen |= {dialogue["chosen_topic"].casefold() for dialogue in dialogues}
     leads = [lead for lead in records(data / "wikipedia_leads.jsonl.gz") if lead["title"].casefold() not in unseen]
-    scratch.mkdir(parents=True, exist_ok=True)
-    (scratch / "leads.jsonl").write_text("\n".join(map(json.dumps, leads)), encoding="utf-8")
+    _write_lines(scratch / "leads.jsonl", leads)
     base = KnowledgeBase(scratch / "leads.db", create=True)
     indexing.index(base, [scratch / "leads.jsonl"])
 
     passages = evidence.by_key(data)
     for split, source in (("train", "train"), ("valid", "valid"), ("test", "valid")):  # ParlAI ends on a test split
-        voice.write_dialogues(voice.read_chats(source, passages), base, scratch / f"voice/{split}.jsonl")
+        first, second = voice.dialogues(voice.read_chats(source, passages), base, joinings=2)
+        _write_lines(scratch / f"both/{split}.jsonl", [*first, *second])
+        _write_lines(scratch / f"second/{split}.jsonl", second)
 
 
-def train(options: str, scratch: Path, *paths: str | Path) -> None:
-    arguments = [*COMMON.split(), *options.split(), "--dialogues", scratch / "voice", *paths]
+def _write_lines(path: Path, lines: list[dict]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines), encoding="utf-8")
+
+
+def train(options: str, *paths: str | Path) -> None:
+    arguments = [*COMMON.split(), *options.split(), *paths]
     subprocess.run([sys.executable, "-m", "parlai.scripts.train_model", *map(str, arguments)], check=True)
 
 
@@ -71,19 +78,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=SHIPPED)
     args = parser.parse_args()
     scratch = args.scratch.absolute()
-    pretrained, trained = scratch / "pretrained/model", scratch / "trained/model"
+    first, trained = scratch / "first/model", scratch / "trained/model"
     prepare(args.data, scratch)
-    train(
-        PRETRAINING,
-        scratch,
-        "--pairs",
-        args.data / "grounded",
-        "--knowledge-base",
-        scratch / "leads.db",
-        "-mf",
-        pretrained,
-    )
-    train(DIALOGUE, scratch, "--init-model", pretrained, "-mf", trained)
+    train(VOICE, "--dialogues", scratch / "both", "-mf", first)
+    train(DIALOGUE, "--dialogues", scratch / "second", "--init-model", first, "-mf", trained)
     ship(trained, args.out)
 
 

@@ -1,10 +1,8 @@
 """The model-written chats of `voice/`, which teach BART its voice and the support check its limits."""
 
-import json
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from fitting.data import HERE, records
 from kg_bart_agent.assistant.pools import training_pool
@@ -13,7 +11,6 @@ from kg_bart_agent.values import NO_PASSAGE, Passage, Turn, Utterance
 
 _LONGEST_JOIN = 3  # chats that are joined into one dialogue, so that the subject changes
 _POOL = 24
-_JOININGS = 2  # times that each training chat is joined with others
 
 
 @dataclass(frozen=True)
@@ -56,21 +53,20 @@ def spelled(text: str | list, source: str) -> str:
     return " ".join(part if isinstance(part, str) else " ".join(words[part[0] : part[1]]) for part in text)
 
 
-def write_dialogues(chats: Sequence[list[VoiceTurn]], base: KnowledgeBase, path: Path) -> None:
-    """For `-t kg_bart_dialogues`. A pool is what a search of the base finds, and the chat's own evidence."""
+def dialogues(chats: Sequence[list[VoiceTurn]], base: KnowledgeBase, joinings: int) -> Iterator[list[dict]]:
+    """For `-t kg_bart_dialogues`: all of the chats, joined at random, and then again in other ways."""
     chance = random.Random(0)
     pooled = [list(_with_pools(chat, base, chance)) for chat in chats]
-    lines = []
-    for _ in range(_JOININGS if path.stem == "train" else 1):
-        waiting = chance.sample(pooled, len(pooled))
+    for _ in range(joinings):
+        waiting, made = chance.sample(pooled, len(pooled)), []
         while waiting:
             joined = [waiting.pop() for _ in range(min(chance.randint(1, _LONGEST_JOIN), len(waiting)))]
-            lines.append(json.dumps({"turns": [turn for chat in joined for turn in chat]}))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+            made.append({"turns": [turn for chat in joined for turn in chat]})
+        yield made
 
 
 def _with_pools(chat: Sequence[VoiceTurn], base: KnowledgeBase, chance: random.Random) -> Iterator[dict]:
+    """A pool is what a search of the base finds, and the chat's own evidence."""
     history: tuple[Utterance, ...] = ()
     own = [turn.evidence for turn in chat if turn.evidence]
     for turn in chat:
