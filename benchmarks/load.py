@@ -22,8 +22,8 @@ from kg_bart_agent.tasks.questions import read_questions
 
 
 class Server:
-    def __init__(self, base: Path) -> None:
-        command = [*KG_BART, "serve", "--knowledge-base", base, "--port", "0"]
+    def __init__(self, base: Path, replies: str) -> None:
+        command = [*KG_BART, "serve", "--knowledge-base", base, "--port", "0", "--replies", replies]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout
         self.port = int(self.process.stdout.readline().rpartition(b":")[2])
@@ -49,23 +49,23 @@ class Server:
         return self.call("POST", "chat/completions", body)["choices"][0]["message"]["content"]
 
 
-def throughput(base: Path, questions: list[str]) -> None:
+def throughput(base: Path, questions: list[str], replies: str) -> None:
     """Each run has a new process or model, so that none inherits a cache."""
-    chat = Chat(base)
+    chat = Chat(base, replies=replies)
     chat.say("what is the history of the city")
     direct = seconds(lambda: [chat.replies([[Utterance(text)]]) for text in questions])
     spent = {}
     for clients in (1, 16):
-        with Server(base) as server, ThreadPoolExecutor(clients) as pool:
+        with Server(base, replies) as server, ThreadPoolExecutor(clients) as pool:
             spent[clients] = seconds(lambda: list(pool.map(server.ask, questions)))  # noqa: B023
     rates = {clients: len(questions) / time for clients, time in spent.items()}
     print(f"one client: {1000 / rates[1]:.0f} ms a reply, {100 * (spent[1] / direct - 1):+.0f}% on the direct call")
     print(f"16 clients: {rates[16]:.1f} replies a second, {rates[16] / rates[1]:.2f}x one client", flush=True)
 
 
-def soak(base: Path) -> None:
+def soak(base: Path, mode: str) -> None:
     """Every request has its own right answer, so a reply that reaches the wrong client shows."""
-    with Server(base) as server, ThreadPoolExecutor(16) as pool:
+    with Server(base, mode) as server, ThreadPoolExecutor(16) as pool:
         facts = (f"Locker L{n} opens with the code {7000 + n}." for n in range(2000))
         server.call("PUT", "documents/lockers.txt", "\n\n".join(facts))
         stop, changes = threading.Event(), []
@@ -97,6 +97,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", help="of the documents and questions, as for benchmarks.questions")
     parser.add_argument("--only", choices=["throughput", "soak"])
+    parser.add_argument("--replies", default="auto")
+    parser.add_argument("--questions", type=int, default=160, help="for throughput")
     args = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
@@ -104,9 +106,11 @@ def main() -> None:
         indexing.index(KnowledgeBase(base, create=True), [f"{args.prefix}_documents.jsonl"])
         vectors.fill(KnowledgeBase(base), Models().embed_windows)  # or the server would do it while it is timed
         if args.only != "soak":
-            throughput(base, [question.text for question in read_questions(args.prefix)[::5][:160]])
+            throughput(
+                base, [question.text for question in read_questions(args.prefix)[::5][: args.questions]], args.replies
+            )
         if args.only != "throughput":
-            soak(base)
+            soak(base, args.replies)
 
 
 if __name__ == "__main__":
