@@ -1,15 +1,24 @@
 """Fits every weight of the filter, and prints its cross-validated scores: `python -m fitting DATA`."""
 
 import argparse
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from fitting import decision, selector, stages
+from fitting import data, decision, selector, stages
+from fitting.acts import fit_acts, general_messages, of_questions
 from fitting.cache import CachedModels
 from fitting.examples import Workers
 from kg_bart_agent.assistant import rank
+from kg_bart_agent.assistant.acts import ActClassifier
 from kg_bart_agent.files import write_whole
 
 ROUNDS = 2  # the first has ideal replies in its histories, and the second those that the first really gave
+
+
+def _acts_alone(folder: Path, models: CachedModels) -> ActClassifier:
+    conversations = [talk for collection in data.written(folder) for talk in collection.conversations]
+    return fit_acts([*general_messages(folder), *of_questions(chain(*conversations))], models)
 
 
 def main() -> None:
@@ -18,10 +27,15 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, default=Path("data/fitting"), help="keeps the models' scores")
     parser.add_argument("--out", type=Path, default=rank.WEIGHTS)
     parser.add_argument("--selector", action="store_true", help="also measure what BART's selector would add")
+    parser.add_argument("--only-acts", action="store_true", help="fit the act classifier, and keep the other weights")
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
-    models, workers = CachedModels(args.scratch / "scores.db"), Workers(args.scratch)
+    models = CachedModels(args.scratch / "scores.db")
+    if args.only_acts:
+        write_whole(args.out, replace(rank.load_filter(), acts=_acts_alone(args.data, models)).to_bytes())
+        return
 
+    workers = Workers(args.scratch)
     with workers.pool:
         turns = stages.load_examples(args.data, args.scratch, workers)
         acts = stages.act_classifiers(turns, args.data, models)

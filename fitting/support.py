@@ -23,7 +23,7 @@ from kg_bart_agent.runtime import precision
 from kg_bart_agent.values import Passage
 
 BATCH = 64
-RATE = 1e-3
+FIRST_RATE, SECOND_RATE = 1e-3, 6e-4
 LET_THROUGH = 0.01  # the share of the broken validation sentences that may pass the bar
 _ONLY_BINDING = -100  # the label of a pair with no sentence
 
@@ -69,27 +69,34 @@ def stray_pairs(chats: Sequence[list[VoiceTurn]], chance: random.Random) -> Iter
 def draft_pairs(split: str, passages: Mapping[str, Passage]) -> Iterator[Pair]:
     """Sentences that BART really wrote, model-labelled. Its faults are not those that a writer thinks up."""
     labels = {"supported": SUPPORTED, "no claim": NO_CLAIM, "unsupported": UNSUPPORTED}
-    for path in HERE.glob(f"voice/drafts-{split}.jsonl"):
-        for record in records(path):
-            parts = [passages[key] for key in record["evidence"]]
-            source = " ".join(part.text for part in parts)
-            known = premise(Passage(parts[0].title, source) if parts else None)
-            for label, text in record["sentences"]:
-                yield Pair(known, voice.spelled(text, source), labels[label], f"BART's, {label}")
+    for record in records(HERE / f"voice/drafts-{split}.jsonl"):
+        parts = [passages[key] for key in record["evidence"]]
+        source = " ".join(part.text for part in parts)
+        known = premise(Passage(parts[0].title, source))
+        for label, text in record["sentences"]:
+            yield Pair(known, voice.spelled(text, source), labels[label], f"BART's, {label}")
 
 
-def load_pairs(split: str, passages: Mapping[str, Passage]) -> list[Pair]:
+def written_pairs(split: str, passages: Mapping[str, Passage]) -> list[Pair]:
     chats, chance = voice.read_chats(split, passages), random.Random(0)
-    written = [pair for chat in chats for pair in turn_pairs(chat, chance)]
-    return [*written, *stray_pairs(chats, chance), *draft_pairs(split, passages)]
+    own = [pair for chat in chats for pair in turn_pairs(chat, chance)]
+    return [*own, *stray_pairs(chats, chance)]
 
 
-def train(model: Entailment, pairs: Sequence[Pair], epochs: int) -> None:
-    chance = random.Random(0)
-    order = [pair for _ in range(epochs) for pair in chance.sample(pairs, len(pairs))]
+def second_round(written: Sequence[Pair], drafts: Sequence[Pair]) -> list[Pair]:
+    """BART's facts twice over, among enough of the written pairs that their lessons stay."""
+    chance = random.Random(1)
+    facts = [pair for pair in drafts if pair.label != NO_CLAIM]
+    binding = [pair for pair in written if pair.is_binding]
+    return [*facts, *facts, *binding, *chance.sample(written, len(facts) * 3 // 2)]
+
+
+def train(model: Entailment, pairs: Sequence[Pair], rate: float) -> None:
+    """One pass."""
+    order = random.Random(0).sample(pairs, len(pairs))
     batches = [order[start : start + BATCH] for start in range(0, len(order), BATCH)]
-    optimizer = torch.optim.AdamW(model.trained.parameters(), RATE, weight_decay=0.01, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, len(batches), pct_start=0.06, cycle_momentum=False)
+    optimizer = torch.optim.AdamW(model.trained.parameters(), rate, weight_decay=0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, len(batches), pct_start=0.06, cycle_momentum=False)
     for step, batch in enumerate(batches):
         with torch.autocast(model.device.type, torch.bfloat16, enabled=precision.fast_bf16(model.device)):
             logits = model.logits([(pair.premise, pair.sentence) for pair in batch])
@@ -131,17 +138,18 @@ def fit_bar(model: Entailment, pairs: Sequence[Pair]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds wikipedia_leads.jsonl.gz, manuals/ and grounded/")
-    parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--out", type=Path, default=ADAPTERS)
     args = parser.parse_args()
     torch.manual_seed(0)
     passages = evidence.by_key(args.data)
     model = Entailment(None, torch.device("cuda" if torch.cuda.is_available() else "cpu"), adapters=None)
-    train(model, load_pairs("train", passages), args.epochs)
+    written = written_pairs("train", passages)
+    train(model, written, FIRST_RATE)
+    train(model, second_round(written, list(draft_pairs("train", passages))), SECOND_RATE)
     stored = {name: value.detach().cpu().half() for name, value in model.trained.items()}
     model.trained.load_state_dict(stored)
     model.pack("auto")
-    stored["bar"] = torch.tensor(fit_bar(model, load_pairs("valid", passages)))
+    stored["bar"] = torch.tensor(fit_bar(model, [*written_pairs("valid", passages), *draft_pairs("valid", passages)]))
     write_whole(args.out, save(stored))
 
 

@@ -44,7 +44,8 @@ def trained(bart, datapath, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shipped():
-    return Chat()
+    """It quotes, so that replies can be compared word for word. tests/test_voice.py lets BART write."""
+    return Chat(replies="quoted")
 
 
 @pytest.fixture

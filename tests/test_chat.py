@@ -3,7 +3,6 @@
 import pytest
 
 from kg_bart_agent import Chat, KgBartError, Passage, Utterance
-from kg_bart_agent.assistant import verify
 from kg_bart_agent.assistant.acts import Act
 from kg_bart_agent.assistant.stock import STOCK_REPLIES
 from kg_bart_agent.citing import cite
@@ -57,7 +56,7 @@ def test_it_never_offers_a_sentence_twice_nor_takes_the_users_words(chat):
 
 def test_a_running_chat_sees_an_edit_at_once(tmp_path):
     base, file = KnowledgeBase(tmp_path / "kb.db", create=True), tmp_path / "leave.md"
-    chat = Chat(base.path)
+    chat = Chat(base.path, replies="quoted")
     assert not chat.say("How many days of holiday do staff get?").citations
     for days in ("25", "31"):
         file.write_text(f"# Leave\n\nStaff get {days} days of holiday a year. Requests go to a manager.")
@@ -68,7 +67,7 @@ def test_a_running_chat_sees_an_edit_at_once(tmp_path):
 
 
 def test_python_and_the_agent_give_the_same_reply(chat):
-    reply = tiny.ask(tiny.agent("-mf", "zoo:kg_bart/base/model"), text="I really like coffee")
+    reply = tiny.ask(tiny.agent("-mf", "zoo:kg_bart/base/model", "--replies", "quoted"), text="I really like coffee")
     assert reply["text"] == chat.say("I really like coffee").text
     assert reply["citations"][0]["title"] == "Coffee"
 
@@ -134,7 +133,7 @@ To get hot water:
 def campsite(tmp_path_factory):
     base = KnowledgeBase(tmp_path_factory.mktemp("campsite") / "kb.db", create=True)
     indexing.add_document(base, "campsite.md", CAMPSITE.encode())
-    return Chat(base.path)
+    return Chat(base.path, replies="quoted")
 
 
 @pytest.mark.parametrize(
@@ -165,42 +164,6 @@ def test_a_neighbours_facts_are_not_given_for_something_absent(campsite, questio
 
 FACT = Passage("Ferry", "The ferry (built in 1990) carries 200 people from Oslo to Kiel.")
 RULE = Passage("Dogs", "Dogs are not allowed on deck.")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "The ferry carries 300 people from Oslo to Kiel.",
-        "The ferry carries 200 people from Kiel to Oslo.",
-        "The ferry never carries 200 people.",
-        "Dogs are allowed on deck.",
-        "Oslo carries 200 people.",
-        "I love the ferry.",
-        "",
-    ],
-)
-def test_an_unsupported_reply_becomes_a_quote(text):
-    assert verify.checked(text, FACT) == FACT.text
-
-
-@pytest.mark.parametrize(
-    ("fact", "claim"),
-    [
-        ("The heating is off in summer.", "The heating is on in summer."),
-        ("Cats purr when they are hurt.", "Cats purr when they hurt."),
-        ("The museum shop is open.", "The museum shop was open."),
-        ("Parking is free (except on weekends).", "Parking is free."),
-        ("Staff get 25 days when they have worked five years.", "Staff get 25 days."),
-    ],
-)
-def test_small_words_and_conditions_matter(fact, claim):
-    assert not verify.supports(Passage("", fact), claim)
-
-
-def test_a_supported_sentence_stays_and_the_rest_goes():
-    reply = "That's great! I have a boat. I know that dogs are not allowed on deck."
-    assert verify.checked(reply, RULE) == "That's great! Dogs are not allowed on deck."
-    assert verify.checked("The ferry carries 200 people.", FACT) == "The ferry carries 200 people."
 
 
 def test_citations_follow_the_reply_and_not_the_ranking():

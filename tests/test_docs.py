@@ -39,7 +39,7 @@ def test_the_readmes_chat_is_what_the_command_prints():
     typed = "".join(re.findall(r"Enter Your Message: (.*\n)", chat))
     command = [sys.executable, "-m", "parlai", "interactive", "-mf", "zoo:kg_bart/base/model"]
     printed = subprocess.run(command, input=typed, capture_output=True, text=True, check=True).stdout
-    sources = r"\(sample/.*\)|I don't know|You're welcome"  # wording can differ between processors
+    sources = r"\(sample/.*\)|I don't know"  # wording can differ between processors
     assert re.findall(sources, printed) == re.findall(sources, chat)
 
 

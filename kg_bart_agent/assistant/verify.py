@@ -24,6 +24,9 @@ class Role(Enum):
     UNSUPPORTED = auto()
 
 
+Checked = Sequence[tuple[str, Role]]  # a reply's sentences
+
+
 def premise(evidence: Passage | None) -> str:
     return f"{evidence.title}: {evidence.text}" if evidence else "Nothing is known."
 
@@ -34,7 +37,7 @@ def is_binding(evidence: Passage, models: Models) -> bool:
     return verdict.binding > 0.5
 
 
-def check(reply: str, evidence: Passage | None, message: str, models: Models) -> list[tuple[str, Role]]:
+def check(reply: str, evidence: Passage | None, message: str, models: Models) -> Checked:
     """Each sentence of the reply, with its role. One that claims nothing may repeat names from the user's message."""
     known, said = premise(evidence), list(sentences(reply))
     verdicts = models.entailment([(known, sentence) for sentence in said])
@@ -50,7 +53,7 @@ def check(reply: str, evidence: Passage | None, message: str, models: Models) ->
     return checked
 
 
-def supports(checked: Sequence[tuple[str, Role]]) -> bool:
+def supports(checked: Checked) -> bool:
     """Whether a reply has a fact from its evidence, and nothing unsupported."""
     roles = {role for _, role in checked}
     return Role.FACT in roles and Role.UNSUPPORTED not in roles

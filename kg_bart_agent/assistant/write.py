@@ -8,7 +8,7 @@ from kg_bart_agent.assistant.assistant import Answer, Occasion
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.quote import Quote
 from kg_bart_agent.assistant.stock import admits_ignorance
-from kg_bart_agent.assistant.verify import Role
+from kg_bart_agent.assistant.verify import Checked, Role
 from kg_bart_agent.assistant.whole import limits
 from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.pipeline import Pipeline
@@ -55,15 +55,15 @@ class Writer:
         return [reply.text for reply in pipeline.reply(pipeline.given(turns, memories))]
 
     def checked(self, answer: Answer, draft: str) -> str | None:
-        """The draft, if it may stand in for the answer."""
+        """As much of the draft as may stand in for the answer."""
         evidence = answer.quotes[0].citation if answer.quotes else None
         checked = verify.check(draft, evidence, answer.turn.message, self.models)
-        if evidence is None:
-            is_harmless = all(role == Role.NO_CLAIM for _, role in checked)
-            is_candid = admits_ignorance(draft) == (answer.occasion == Occasion.NOTHING_TO_ADD)
-            return draft if is_harmless and is_candid else None
-        if not verify.supports(checked) or admits_ignorance(draft):
+        if admits_ignorance(draft) != (answer.occasion == Occasion.NOTHING_TO_ADD):
             return None
+        if evidence is None:
+            return draft if all(role == Role.NO_CLAIM for _, role in checked) else None
+        if not verify.supports(checked):
+            return _around_quotation(checked, answer) if answer.occasion == Occasion.REMARK else None
         facts = " ".join(sentence for sentence, role in checked if role == Role.FACT)
         if answer.occasion == Occasion.QUESTION and not _is_complete(facts, evidence):
             return None
@@ -84,10 +84,20 @@ def _is_complete(facts: str, evidence: Passage) -> bool:
     return keeps_figures and share(terms(evidence.text), terms(facts)) >= KEPT_TERMS
 
 
-def _with_headings(checked: Sequence[tuple[str, Role]], answer: Answer, facts: str) -> str:
+def _around_quotation(checked: Checked, answer: Answer) -> str:
+    """The quotation, in the place of a fact that failed. An opening reaction and a closing question stay."""
+    said = [(answer.quotes[0].body, Role.FACT)]
+    if checked and checked[0][1] == Role.NO_CLAIM:
+        said.insert(0, checked[0])
+    if len(checked) > 1 and checked[-1][1] == Role.NO_CLAIM:
+        said.append(checked[-1])
+    return _with_headings(said, answer, answer.quotes[0].body)
+
+
+def _with_headings(checked: Checked, answer: Answer, facts: str) -> str:
     """The fact comes after the headings that it leaves unsaid, as a quotation does.
 
-    In small talk a document's own title is left to the citation.
+    After a remark, a document's own title is left to the citation.
     """
     quote = answer.quotes[0]
     is_needed = answer.occasion == Occasion.QUESTION or bool(quote.window.above)

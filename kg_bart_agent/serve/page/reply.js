@@ -36,7 +36,8 @@ function sourceButton(passage, isEvidence) {
 }
 
 function drawPart({ heading, body, citations }) {
-  const part = make("div", citations.length ? "text quotation" : "text", ...render(body));
+  const isQuoted = citations.some((citation) => body.startsWith(citation.text)); // or it is in BART's own words
+  const part = make("div", isQuoted ? "text quotation" : "text", ...render(body));
   if (heading) part.prepend(make("p", "heading", heading.replace(/:$/, "")));
   part.append(...citations.map((citation) => sourceButton(citation, true)));
   return part;
