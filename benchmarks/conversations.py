@@ -20,15 +20,16 @@ from kg_bart_agent import Chat, Reply, Utterance
 from kg_bart_agent.assistant import lexical, vectors
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.values import Turn
 
 RERANKED = 16
 Tally = dict[str, list[float]]
 
 
-def chat_over(folder: Path, scratch: Path) -> Chat:
+def chat_over(folder: Path, scratch: Path, replies: str = "quoted") -> Chat:
     base = KnowledgeBase(scratch / f"{folder.parent.name}-{folder.name}.db", create=True)
     indexing.index(base, [folder])
-    chat = Chat(base.path)
+    chat = Chat(base.path, replies=replies)
     vectors.fill(base, chat.assistant.models.embed_windows)
     return chat
 
@@ -61,16 +62,22 @@ def holds(text: str, expect: list[list[str]]) -> bool:
     return all(any(" ".join(plain(option)) in read for option in group) for group in expect)
 
 
-def manuals(folder: Path, scratch: Path) -> None:
+def manuals(folder: Path, scratch: Path, replies: str, with_plain: bool) -> None:
     ours: Tally = defaultdict(list)
     plain: Tally = defaultdict(list)
     for path in sorted(folder.glob("manuals/*/conversations.jsonl")):
-        chat = chat_over(path.with_name("documents"), scratch)
+        chat = chat_over(path.with_name("documents"), scratch, replies)
         for conversation in data.records(path):
-            chat.reset()
+            history: tuple[Utterance, ...] = ()
             before = ""
             for turn in conversation["turns"]:
-                _count(ours, turn, chat.say(turn["user"]))
+                history += (Utterance(turn["user"]),)
+                answer = chat.assistant.answer(Turn(history))
+                (reply,) = chat.writer([answer])
+                history += (Utterance(reply.text, wizard=True),)
+                _count(ours, turn, reply, answer.reply)
+                if not with_plain:
+                    continue
                 text, score = plain_reply(chat, turn["user"], before)
                 if turn["expect"]:
                     plain["right"].append(holds(text, turn["expect"]))
@@ -78,17 +85,21 @@ def manuals(folder: Path, scratch: Path) -> None:
                 plain["score" if turn["expect"] else turn["kind"]].append(score)
                 before = turn["user"]
     _show("Manuals", ours)
+    if not with_plain:
+        return
     bar = np.quantile(plain["unanswerable"], np.mean(ours["unanswerable"]))
     answered = np.array(plain["right"]) * (np.array(plain["score"]) > bar)
     rows = {"right, never refusing": plain["right"], "right, refusing as many unanswerable turns": answered.tolist()}
     _show("Plain pipeline", rows | {"words": plain["words"]})
 
 
-def _count(tally: Tally, turn: dict, reply: Reply) -> None:
+def _count(tally: Tally, turn: dict, reply: Reply, quoted: Reply) -> None:
     right = holds(reply.text, turn["expect"]) if turn["expect"] else not reply.citations
     tally[turn["kind"]].append(right)
     if turn["expect"]:
         tally["right"].append(right)
+        tally["right, had each turn been quoted"].append(holds(quoted.text, turn["expect"]))
+        tally["written by BART"].append(reply.text != quoted.text)
         tally["wrongly refused"].append(not reply.citations)
         tally["words"].append(len(reply.text.split()))
 
@@ -118,13 +129,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=["manuals", *RECORDED], default=["manuals", *RECORDED])
+    parser.add_argument("--replies", default="auto", help="on the manuals")
+    parser.add_argument("--no-plain", action="store_true", help="leave out the plain pipeline")
+    parser.add_argument("--scratch", type=Path, help="keeps the bases for the next run")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = args.scratch or Path(temporary)
         for name in args.only:
             if name == "manuals":
-                manuals(args.data, Path(scratch))
+                manuals(args.data, scratch, args.replies, not args.no_plain)
             else:
-                recorded(args.data, Path(scratch), name)
+                recorded(args.data, scratch, name)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from kg_bart_agent.tasks.questions import read_questions
 
 
 class Server:
-    def __init__(self, base: Path, replies: str) -> None:
+    def __init__(self, base: Path, replies: str = "auto") -> None:
         command = [*KG_BART, "serve", "--knowledge-base", base, "--port", "0", "--replies", replies]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout

@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="use every nth question")
     args = parser.parse_args()
     questions, documents = read_questions(args.prefix)[:: args.every], Path(f"{args.prefix}_documents.jsonl")
-    chat = Chat()
+    chat = Chat(replies="quoted")
 
     def report(label: str, results: dict[str, list[bool]]) -> None:
         for name, column in results.items():

@@ -45,7 +45,7 @@ def add_noisy_vectors(base: KnowledgeBase) -> None:
 
 def time_turns(path: str, titles: list[str]) -> None:
     """Runs in a process of its own, whose peak memory is measured."""
-    chat = Chat(path)
+    chat = Chat(path, replies="quoted")
     chat.say("what is the history of the city")
     start = time.perf_counter()
     for title in titles:

@@ -24,7 +24,7 @@ from kg_bart_agent.values import Passage
 
 BATCH = 64
 FIRST_RATE, SECOND_RATE = 1e-3, 6e-4
-LET_THROUGH = 0.01  # the share of the broken validation sentences that may pass the bar
+LET_THROUGH = 0.005  # the share of the model-written broken sentences, in validation, that may pass the bar
 _ONLY_BINDING = -100  # the label of a pair with no sentence
 
 
@@ -122,7 +122,8 @@ def fit_bar(model: Entailment, pairs: Sequence[Pair]) -> float:
     """Prints the share of each kind of pair that passes it."""
     verdicts = model([(pair.premise, pair.sentence) for pair in pairs])
     scores = np.array([verdict.supported + verdict.no_claim for verdict in verdicts])
-    bar = float(np.quantile(scores[[pair.label == UNSUPPORTED for pair in pairs]], 1 - LET_THROUGH))
+    is_broken = [pair.label == UNSUPPORTED and not pair.kind.startswith("BART") for pair in pairs]
+    bar = float(np.quantile(scores[is_broken], 1 - LET_THROUGH))
     passed = defaultdict(list)
     for pair, verdict, score in zip(pairs, verdicts, scores, strict=True):
         if pair.label == _ONLY_BINDING:

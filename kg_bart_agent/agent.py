@@ -100,9 +100,9 @@ class KgBartAgent(TorchGeneratorAgent):
         self.decoding = options.decoding(opt, tuple(map(tuple, phrases)))
         models = Models(opt["precision"], self.network.device, reranker=opt["reranker"])
         self.assistant = Assistant(opt["knowledge_base"], models, opt["knowledge_top_k"])
-        self._precision(
-            "training" if self.run.training else "decoding"
-        )  # refuse a wrong one now, not at the first step
+        self.writer = Writer(Replies(opt["replies"]), models, lambda: self.pipeline)
+        # Refuse a wrong precision now, not at the first step.
+        self._precision("training" if self.run.training else "decoding")
 
     def _load_network(self, opt: Opt) -> None:
         """Also resolves the options, which depend on the saved model."""
@@ -330,8 +330,7 @@ class KgBartAgent(TorchGeneratorAgent):
                 replies = [Reply("", passages) for passages in plan.passages]
             else:
                 replies = pipeline.reply(plan)
-        mode = Replies.QUOTED if self.skip_generation else Replies(self.opt["replies"])
-        write = Writer(mode, self.core.assistant.models, lambda: pipeline)
+        write = replace(self.core.writer, mode=Replies.QUOTED) if self.skip_generation else self.core.writer
         for row, reply in zip(answers, write(list(answers.values())), strict=True):
             replies[row] = reply
         output.passages = [as_dicts(reply.passages) for reply in replies]

@@ -8,8 +8,8 @@ import pytest
 from parlai.tasks.wizard_of_wikipedia.build import RESOURCES
 
 from benchmarks.generated import write_archive
-from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.cli import main
+from kg_bart_agent.model.checkpoint import Checkpoint
 
 
 class Killed(BaseException):

@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from urllib.parse import quote
 
 import openai
@@ -13,6 +14,7 @@ from kg_bart_agent.assistant.acts import Act
 from kg_bart_agent.assistant.stock import STOCK_REPLIES
 from kg_bart_agent.serve import worker as workers
 from kg_bart_agent.serve.protocol import Completion
+from kg_bart_agent.values import Replies
 from tests.serving import MOON, ask, call, complete, send, serving, wait_until
 
 
@@ -85,12 +87,13 @@ def test_length_stop_and_sampling_work(server, monkeypatch):
     short = complete(server, max_tokens=2)
     assert (short.choices[0].finish_reason, short.usage.completion_tokens) == ("length", 2)
     assert complete(server, stop=["384"]).choices[0].message.content.endswith("about ")
+    monkeypatch.setattr(server.worker.chat, "writer", replace(server.worker.chat.writer, mode=Replies.WRITTEN))
     engine, written = server.worker.chat.pipeline.engine, []
     generate = engine.generate
     monkeypatch.setattr(engine, "generate", lambda *args: written.append(generate(*args)) or written[-1])
     call(server, "PUT", "/v1/documents/otters.md", "# Otters\n\nOtters hold hands while they sleep in the water.")
     for seed in (1, 1, 2):
-        complete(server, [{"role": "user", "content": "I really love otters"}], temperature=2, seed=seed)
+        complete(server, [{"role": "user", "content": "I really love otters"}], temperature=1.2, seed=seed)
     call(server, "DELETE", "/v1/documents/uploads/otters.md")
     assert written[0][0][0][0] == written[1][0][0][0] != written[2][0][0][0]
 
@@ -176,14 +179,14 @@ def test_a_key_guards_the_api_and_other_addresses_need_one(shipped, capsys, monk
 
 
 def test_waiting_requests_are_bounded_batched_and_freed_by_a_hang_up(server, monkeypatch):
-    gate, sizes, write = threading.Event(), [], workers.write
+    gate, sizes, write = threading.Event(), [], server.worker._write
 
-    def held(answers, pipeline):
+    def held(answers, *how):
         sizes.append(len(answers))
         gate.wait(60)
-        return write(answers, pipeline)
+        return write(answers, *how)
 
-    monkeypatch.setattr(workers, "write", held)
+    monkeypatch.setattr(server.worker, "_write", held)
     monkeypatch.setattr(workers, "QUEUE", 3)
     questions = {"how far away is the moon": "384,400", "who created python": "Guido", "how high is everest": "8,849"}
     with ThreadPoolExecutor(4) as pool:

@@ -12,6 +12,7 @@ from kg_bart_agent.assistant import verify
 from kg_bart_agent.assistant.assistant import Occasion
 from kg_bart_agent.assistant.stock import admits_ignorance
 from kg_bart_agent.documents import indexing
+from kg_bart_agent.model.hub import HubError
 from kg_bart_agent.values import Replies, Turn
 
 REMARKS = {
@@ -114,7 +115,7 @@ def test_conditions_prohibitions_steps_and_refusals_are_never_reworded(talker, m
 @pytest.mark.parametrize(
     ("draft", "is_kept"),
     [
-        ("From 7 to 10, breakfast is served in the courtyard.", True),
+        ("Breakfast's served in the courtyard, from 7 to 10.", True),
         ("Breakfast is served in the courtyard.", False),  # true, but no longer the answer
         ("Yes, breakfast is served in the courtyard from 7 to 10.", False),
         ("That sounds nice!", False),
@@ -134,8 +135,29 @@ def test_a_remark_with_nothing_to_add_says_so_and_cites_nothing(talker):
     own = answer(talker, "I spent all weekend filling in my tax return and I'm exhausted")
     (reply,) = talker.writer([own])
     assert (own.occasion, reply.citations) == (Occasion.NOTHING_TO_ADD, ())
-    assert admits_ignorance(reply.text)
+    assert admits_ignorance(reply.text) and reply.text != own.reply.text
     assert talker.writer.checked(own, "Tax returns are due in April. I can't add much on that one.") is None
+
+
+def test_tell_me_more_goes_on_from_a_reworded_fact(talker):
+    lines = ["I love cats", "How nice! Cats come from the African wildcat. Do you have one?", "tell me more"]
+    history = tuple(Utterance(line, wizard=at == 1) for at, line in enumerate(lines))
+    assert "Cats sleep" in talker.assistant.answer(Turn(history)).reply.text
+
+
+def test_a_title_that_the_chat_has_not_named_stays_with_the_fact(talker, remarks):
+    (quote,) = remarks[0].quotes
+    myth = replace(remarks[0], quotes=[replace(quote, window=replace(quote.window, title="Cat myths"))])
+    assert talker.writer.checked(myth, f"How nice! {quote.body}") == f"How nice! Cat myths: {quote.body}"
+
+
+def test_a_model_that_cannot_be_downloaded_leaves_quotations(talker, remarks):
+    def offline():
+        raise HubError("The hub cannot be reached.")
+
+    writer = replace(talker.writer, pipeline=offline, failures=[])
+    with pytest.warns(UserWarning, match="stay quotations"):
+        assert writer(remarks) == [own.reply for own in remarks]
 
 
 def test_written_small_talk_does_not_end_the_subject(talker):
@@ -169,11 +191,29 @@ def test_a_fair_rewording_passes(talker, title, evidence, reply):
         ("The ferry sails from Oslo to Kiel.", "The ferry sails from Kiel to Oslo."),
         ("The ferry sails from Oslo to Kiel.", "The ferry sails from Oslo to Kiev."),
         ("The cable is 30 metres long.", "The cable is 30 feet long."),
+        ("The lease runs for five years.", "The lease runs for six years."),
+        ("Oranges are rich in vitamin C.", "Oranges are rich in vitamin D."),
         ("The cable is 30 metres long.", "I have one at home. The cable is 30 metres long."),
     ],
 )
 def test_a_changed_claim_is_stopped(talker, evidence, reply):
     assert not passes(talker, reply, evidence)
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_kept"),
+    [
+        ("The Apache has a chain gun.", True),
+        ("The Apache has a chain gun, plus four rockets on its wings.", True),
+        ("The Apache has a gun.", False),
+        ("The Apache has a chain gun on its wings.", False),
+        ("The Apache has four rockets on its wings, and a chain gun.", False),
+    ],
+)
+def test_a_fact_keeps_the_evidences_opening_clauses_whole(facts, is_kept):
+    evidence = Passage("Apache", "It has a chain gun (30 mm), and four rockets on its wings.")
+    assert verify.keeps_clauses(facts, evidence, whole=False) == is_kept
+    assert not verify.keeps_clauses(facts, evidence, whole=True)
 
 
 @given(st.integers(-999, 9999), st.integers(-999, 9999), st.sampled_from(["{}", "{}%", "{}.5"]))

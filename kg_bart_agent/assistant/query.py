@@ -49,7 +49,7 @@ def read_query(snapshot: Snapshot, history: Sequence[Utterance], models: Models,
     asked = [n for n in range(len(places) - 1) if acts[n, [*SMALL_TALK, Act.MORE]].sum() < 0.5]
     opened = [n for n in asked if acts[n, Act.FOLLOW_UP] < 0.5]
     earlier = sorted({*opened[-1:], *asked[-1:]})
-    pleasantries = {at + 1 for n, at in enumerate(places) if acts[n, SMALL_TALK].sum() > 0.5}
+    pleasantries = {at + 1 for n, at in enumerate(places) if acts[n].argmax() in SMALL_TALK}
     replies = [at for at, line in enumerate(history) if line.wizard and at not in pleasantries]
     answered = [at for at in replies if not is_stock(history[at].text)]
     told = [history[at].text for at in answered]

@@ -10,12 +10,19 @@ from enum import Enum, auto
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.documents.sentences import sentences
 from kg_bart_agent.values import Passage
-from kg_bart_agent.words import all_stems, stem, words
+from kg_bart_agent.words import all_stems, stem, stems, terms, word_set, words
 
 _FIGURE = re.compile(r"(?:(?<!\w)[-−])?[$€£]?\d(?:[\d,.:/]*\d)?%?")
+_NUMBER_WORDS = word_set("""
+    two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen
+    nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion
+""")
+_LETTER = re.compile(r"(?<=\w )[A-HJ-Z]\b|\b[A-Z](?=\d)")  # of "vitamin C" or "pitch A4"
+_ASIDE = re.compile(r"\([^()]*\)")
+_CLAUSE_END = re.compile(r"[,;:.]\s")
 _CODE = re.compile(r"`([^`]+)`")
 _WORD = re.compile(r"[^\W\d_]{2,}")
-_YES_OR_NO = re.compile(r"\W*(yes|no|yeah|nope|yep)\s*([,.!]|$)", re.IGNORECASE)
+_YES_OR_NO = re.compile(r"\W*((yes|yeah|yep|nope)\b|no\s*([,.!]|$))", re.IGNORECASE)
 
 
 class Role(Enum):
@@ -59,11 +66,33 @@ def supports(checked: Checked) -> bool:
     return Role.FACT in roles and Role.UNSUPPORTED not in roles
 
 
+def keeps_clauses(facts: str, evidence: Passage, *, whole: bool) -> bool:
+    """Whether the facts have every content word of the evidence's opening clauses, in order, and no part of another.
+
+    Most of BART's faults are a word lost from a clause, or two clauses spliced. The entailment model sees too
+    few of them. Brackets may be left out, and the title's words may come anywhere. `whole` wants all of it.
+    """
+    title = terms(evidence.title)
+
+    def content(text: str) -> list[str]:
+        return [term for term in stems(text) if term not in title]
+
+    taken = [term for term in content(facts) if term in terms(evidence.text)]
+    versions = [evidence.text]
+    if not whole:
+        for text in (evidence.text, _ASIDE.sub("", evidence.text)):
+            versions += [text[: end.start()] for end in _CLAUSE_END.finditer(text)] + [text]
+    keeps = (content(text) == taken and terms(text) <= terms(facts) for text in versions)
+    return bool(taken) and any(keeps)
+
+
 def is_exact(sentence: str, source: str, models: Models) -> bool:
     """Whether the source has each of the sentence's figures, names and bits of code."""
     if not figures(sentence) <= figures(source):
         return False
     if not all(code in source for code in _CODE.findall(sentence)):
+        return False
+    if not all(re.search(rf"\b{letter}(?![^\W\d])", source) for letter in _LETTER.findall(sentence)):
         return False
     known = set(all_stems(" ".join(_WORD.findall(source))))
     for place, word in enumerate(_WORD.findall(sentence)):
@@ -75,7 +104,7 @@ def is_exact(sentence: str, source: str, models: Models) -> bool:
 
 
 def figures(text: str) -> set[str]:
-    return set(_FIGURE.findall(text))
+    return {*_FIGURE.findall(text), *_NUMBER_WORDS.intersection(words(text))}
 
 
 def _is_english(word: str, models: Models) -> bool:

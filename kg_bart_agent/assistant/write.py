@@ -1,7 +1,9 @@
 """BART's part in a chat over documents: putting the assistant's answer into its own words."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from kg_bart_agent.assistant import verify
 from kg_bart_agent.assistant.assistant import Answer, Occasion
@@ -11,12 +13,12 @@ from kg_bart_agent.assistant.stock import admits_ignorance
 from kg_bart_agent.assistant.verify import Checked, Role
 from kg_bart_agent.assistant.whole import limits
 from kg_bart_agent.documents.blocks import Kind
+from kg_bart_agent.model.hub import HubError
 from kg_bart_agent.pipeline import Pipeline
-from kg_bart_agent.values import NO_PASSAGE, Passage, Replies, Reply, Style, Turn
-from kg_bart_agent.words import share, terms
+from kg_bart_agent.values import NO_PASSAGE, Replies, Reply, Style, Turn
+from kg_bart_agent.words import terms
 
 MOST_SENTENCES = 2  # of evidence that is reworded; the voice was trained on one or two
-KEPT_TERMS = 0.8  # of the evidence's words, that the answer to a question keeps
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,21 @@ class Writer:
     mode: Replies
     models: Models
     pipeline: Callable[[], Pipeline]
+    failures: list[HubError] = field(default_factory=list)  # after one, the download is not tried at every turn
 
     def __call__(self, answers: Sequence[Answer]) -> list[Reply]:
-        """Each answer's final reply."""
+        """Each answer's final reply. Under `auto`, it is the quotation if a model cannot be downloaded."""
+        if not self.failures:
+            try:
+                return self._write(answers)
+            except HubError as error:
+                if self.mode == Replies.WRITTEN:
+                    raise
+                self.failures.append(error)
+                warnings.warn(f"Replies stay quotations until the next start. {error}", stacklevel=2)
+        return [answer.reply for answer in answers]
+
+    def _write(self, answers: Sequence[Answer]) -> list[Reply]:
         replies = [answer.reply for answer in answers]
         rows = [row for row, answer in enumerate(answers) if self._is_written(answer)]
         if not rows:
@@ -62,11 +76,12 @@ class Writer:
             return None
         if evidence is None:
             return draft if all(role == Role.NO_CLAIM for _, role in checked) else None
-        if not verify.supports(checked):
-            return _around_quotation(checked, answer) if answer.occasion == Occasion.REMARK else None
         facts = " ".join(sentence for sentence, role in checked if role == Role.FACT)
-        if answer.occasion == Occasion.QUESTION and not _is_complete(facts, evidence):
-            return None
+        is_question = answer.occasion == Occasion.QUESTION  # a shortened answer may have lost what was asked
+        if not (verify.supports(checked) and verify.keeps_clauses(facts, evidence, whole=is_question)):
+            return None if is_question else _around_quotation(checked, answer)
+        if is_question:  # a reaction before an answer could read as a yes
+            checked = list(dropwhile(lambda part: part[1] != Role.FACT, checked))
         return _with_headings(checked, answer, facts)
 
 
@@ -76,12 +91,6 @@ def _is_plain_prose(quote: Quote) -> bool:
     is_one_paragraph = "\n" not in quote.body
     is_limited = any(map(limits, quote.headings))
     return is_prose and is_one_paragraph and not is_limited and len(quote.pieces) <= MOST_SENTENCES
-
-
-def _is_complete(facts: str, evidence: Passage) -> bool:
-    """Any fact will do for a remark, but a shortened answer to a question may have lost what was asked."""
-    keeps_figures = verify.figures(evidence.text) <= verify.figures(facts)
-    return keeps_figures and share(terms(evidence.text), terms(facts)) >= KEPT_TERMS
 
 
 def _around_quotation(checked: Checked, answer: Answer) -> str:
@@ -97,10 +106,12 @@ def _around_quotation(checked: Checked, answer: Answer) -> str:
 def _with_headings(checked: Checked, answer: Answer, facts: str) -> str:
     """The fact comes after the headings that it leaves unsaid, as a quotation does.
 
-    After a remark, a document's own title is left to the citation.
+    After a remark, the title is left to the citation if the chat has just named it, brackets apart.
     """
     quote = answer.quotes[0]
-    is_needed = answer.occasion == Occasion.QUESTION or bool(quote.window.above)
+    subject = quote.window.title.partition(" (")[0]
+    is_named = terms(subject) <= terms(f"{facts} {answer.turn.message}")
+    is_needed = answer.occasion == Occasion.QUESTION or bool(quote.window.above) or not is_named
     first = next(at for at, (_, role) in enumerate(checked) if role == Role.FACT)
     said = [sentence for sentence, _ in checked]
     if is_needed:

@@ -16,7 +16,8 @@ from kg_bart_agent.report.run import check_writable, report
 from kg_bart_agent.report.splits import OUR_AGENT
 from kg_bart_agent.values import SEEN, UNSEEN
 
-BEST = "--lora-rank 32 --start-token true --key-weight 0.4 --max-knowledge 24 --dropout 0.1 -bs 32 -lr 5e-4"
+# The fast recipe scores best on the sample. The official data is 13 times as large, so its adapters are wider.
+BEST = "--lora-rank 32 -lr 7e-4 -bs 32"
 RECIPES = {
     "paper": ["--recipe", "paper"],
     "best": ["--recipe", "fast", "--bart-model", "facebook/bart-base", *BEST.split()],

@@ -11,7 +11,6 @@ import torch
 from kg_bart_agent.assistant import vectors
 from kg_bart_agent.assistant.assistant import Answer
 from kg_bart_agent.chat import Chat
-from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime.decoding import Decoding
 from kg_bart_agent.serve.library import Library
@@ -120,9 +119,8 @@ class Worker:
                 job.result.set_result((reply, list(answer.ranking)))
 
     def _write(self, answers: list[Answer], decoding: Decoding | None, seed: int | None) -> list[Reply]:
-        quoted = [answer.reply for answer in answers]
         if decoding is None:
-            return quoted
+            return [answer.reply for answer in answers]
 
         def seeded_pipeline() -> Pipeline:
             pipeline = replace(self.chat.pipeline, decoding=decoding)  # first, as building it draws random numbers
@@ -130,9 +128,5 @@ class Worker:
                 torch.manual_seed(seed)
             return pipeline
 
-        try:
-            with torch.random.fork_rng(enabled=seed is not None):
-                return replace(self.chat.writer, pipeline=seeded_pipeline)(answers)
-        except KgBartError as error:
-            _log.warning("A model cannot be loaded, so replies stay quotations. %s", error)
-            return quoted
+        with torch.random.fork_rng(enabled=seed is not None):
+            return replace(self.chat.writer, pipeline=seeded_pipeline)(answers)

@@ -6,6 +6,12 @@ import { openSection } from "./section.js";
 const PART_OF_LIST = "\n…";
 const NEAREST_SHOWN = 3;
 
+/** Whether the text before a quotation is a sentence of BART's, as against the document's headings. */
+function isReaction(text, { title, source }) {
+  const sentence = text.match(/^[^>]*?[.!](?=\s|$)/)?.[0];
+  return Boolean(sentence) && !`${title} ${source}`.includes(sentence);
+}
+
 /** The reply as {heading, body, citations} parts. One that is not made of its citations is a single part. */
 function partsOf({ content, citations }) {
   const whole = [{ heading: "", body: content, citations }];
@@ -16,7 +22,9 @@ function partsOf({ content, citations }) {
     if (start < 0) return whole;
     const isPartial = rest.startsWith(PART_OF_LIST, start + citation.text.length);
     const body = citation.text + (isPartial ? PART_OF_LIST : "");
-    parts.push({ heading: rest.slice(0, start).trim(), body, citations: [citation] });
+    const heading = rest.slice(0, start).trim();
+    if (isReaction(heading, citation)) return whole;
+    parts.push({ heading, body, citations: [citation], isQuoted: true });
     rest = rest.slice(start + body.length);
   }
   return rest.trim() ? whole : parts;
@@ -35,8 +43,7 @@ function sourceButton(passage, isEvidence) {
   return drawn;
 }
 
-function drawPart({ heading, body, citations }) {
-  const isQuoted = citations.some((citation) => body.startsWith(citation.text)); // or it is in BART's own words
+function drawPart({ heading, body, citations, isQuoted }) {
   const part = make("div", isQuoted ? "text quotation" : "text", ...render(body));
   if (heading) part.prepend(make("p", "heading", heading.replace(/:$/, "")));
   part.append(...citations.map((citation) => sourceButton(citation, true)));
