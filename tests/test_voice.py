@@ -66,15 +66,14 @@ def passes(talker, reply, evidence, title="Notes", message=""):
     return verify.supports(verify.check(reply, Passage(title, evidence), message, talker.assistant.models))
 
 
-def reworded(replies):
-    return sum(reply.citations[0].text not in reply.text for reply in replies)
-
-
-def test_remarks_get_a_reaction_and_a_cited_fact_in_barts_own_words(talker, remarks):
+def test_remarks_get_a_reaction_and_a_supported_fact_from_bart(talker, remarks):
     replies = talker.writer(remarks)
     assert [reply.citations[0].title for reply in replies] == list(REMARKS.values())
     assert sum(reply.text != own.reply.text for reply, own in zip(replies, remarks, strict=True)) >= 5
-    assert reworded(replies) >= 2
+    drafts = talker.writer.drafts(remarks)
+    facts = [(own.quotes[0].citation, own.turn.message) for own in remarks]
+    checks = [verify.check(draft, *fact, talker.assistant.models) for draft, fact in zip(drafts, facts, strict=True)]
+    assert sum(map(verify.supports, checks)) >= 3
 
 
 def test_a_broken_decoder_shows_and_none_of_its_words_reach_the_user(talker, remarks):

@@ -18,6 +18,7 @@ from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.values import NO_PASSAGE, Replies, Reply, Style, Turn
 from kg_bart_agent.words import terms
 
+_BLOCKED_NGRAM = 6
 MOST_SENTENCES = 2  # of evidence that is reworded; the voice was trained on one or two
 
 
@@ -66,6 +67,10 @@ class Writer:
         memories = [answer.reply.citations or (NO_PASSAGE,) for answer in answers]
         turns = [Turn(answer.turn.history, style=Style.VOICE) for answer in answers]
         pipeline = self.pipeline()
+        if self.mode == Replies.AUTO:
+            # A copy bonus pulls the evidence's words into the reaction, and blocking trigrams misspells long names.
+            decoding = replace(pipeline.decoding, copy_bonus=0.0, beam_block_ngram=_BLOCKED_NGRAM)
+            pipeline = replace(pipeline, decoding=decoding)
         return [reply.text for reply in pipeline.reply(pipeline.given(turns, memories))]
 
     def checked(self, answer: Answer, draft: str) -> str | None:
