@@ -56,10 +56,14 @@ def support(models: Models) -> Tally:
     tally: Tally = defaultdict(list)
     for pair in records(DATA / "support-test.jsonl"):
         evidence = Passage(pair["title"], pair["evidence"])
-        fair, broken = (verify.supports(verify.check(pair[name], evidence, "", models)) for name in ("fair", "broken"))
-        tally["fair, and let through"].append(fair)
-        tally["broken, and let through"].append(broken)
-        tally[f"broken, and let through: {pair['kind']}"].append(broken)
+        for name in ("fair", "broken"):
+            checked = verify.check(pair[name], evidence, "", models)
+            facts = " ".join(sentence for sentence, role in checked if role == verify.Role.FACT)
+            is_entailed = verify.supports(checked)
+            tally[f"{name}, passed by meaning, names and figures"].append(is_entailed)
+            tally[f"{name}, passed by the clause rule too"].append(
+                is_entailed and verify.keeps_clauses(facts, evidence, whole=False)
+            )
     return tally
 
 

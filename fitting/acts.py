@@ -61,15 +61,18 @@ def _voice_messages(data: Path) -> list[Labelled]:
     """Remarks and opening questions of the voice's chats. A remark on a handbook may want an answer: none is taken."""
     remarks: list[Labelled] = []
     questions: list[Labelled] = []
+    asides: list[Labelled] = []
     for chat in voice.read_chats("train", evidence.by_key(data)):
         for turn in chat:
             is_general = all(part.source == "wikipedia" for part in turn.parts)
             if turn.act in ("remark", "nothing") and is_general:
                 remarks.append((turn.user, [Act.CASUAL]))
+            elif turn.act == "aside":
+                asides.append((turn.user, [Act.REMARK]))
         if chat[0].act == "question":
             questions.append((chat[0].user, _STANDALONE))
     chance = random.Random(0)
-    return [*chance.sample(remarks, _VOICE_REMARKS), *chance.sample(questions, _VOICE_QUESTIONS)]
+    return [*chance.sample(remarks, _VOICE_REMARKS), *chance.sample(questions, _VOICE_QUESTIONS), *asides]
 
 
 def fit_acts(labelled: Sequence[Labelled], models: Models) -> ActClassifier:

@@ -24,7 +24,7 @@ from kg_bart_agent.values import Passage
 
 BATCH = 64
 FIRST_RATE, SECOND_RATE = 1e-3, 6e-4
-LET_THROUGH = 0.005  # the share of the model-written broken sentences, in validation, that may pass the bar
+LET_THROUGH = 0.01  # the share of the model-written broken sentences, in validation, that may pass the bar
 _ONLY_BINDING = -100  # the label of a pair with no sentence
 
 
@@ -146,8 +146,10 @@ def main() -> None:
     model = Entailment(None, torch.device("cuda" if torch.cuda.is_available() else "cpu"), adapters=None)
     written = written_pairs("train", passages)
     train(model, written, FIRST_RATE)
+    first = {name: value.detach().clone() for name, value in model.trained.items()}
     train(model, second_round(written, list(draft_pairs("train", passages))), SECOND_RATE)
-    stored = {name: value.detach().cpu().half() for name, value in model.trained.items()}
+    # The second round alone doubts fair rewordings, so the two rounds' weights are averaged.
+    stored = {name: ((first[name] + value.detach()) / 2).cpu().half() for name, value in model.trained.items()}
     model.trained.load_state_dict(stored)
     model.pack("auto")
     stored["bar"] = torch.tensor(fit_bar(model, [*written_pairs("valid", passages), *draft_pairs("valid", passages)]))

@@ -4,13 +4,14 @@ Names, figures and code are compared exactly. Meaning is judged by the entailmen
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
 from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.assistant.whole import limits
 from kg_bart_agent.documents.sentences import sentences
 from kg_bart_agent.values import Passage
-from kg_bart_agent.words import all_stems, stem, stems, terms, word_set, words
+from kg_bart_agent.words import all_stems, stem, word_set, words
 
 _FIGURE = re.compile(r"(?:(?<!\w)[-−])?[$€£]?\d(?:[\d,.:/]*\d)?%?")
 _NUMBER_WORDS = word_set("""
@@ -18,6 +19,10 @@ _NUMBER_WORDS = word_set("""
     nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion
 """)
 _LETTER = re.compile(r"(?<=\w )[A-HJ-Z]\b|\b[A-Z](?=\d)")  # of "vitamin C" or "pitch A4"
+# The words that a rewording may change at will: articles, pronouns, and forms of "be" and "have".
+_FREE_WORDS = word_set("""
+    a an the and also of that which who it its he his him she her they their them is are was were s re has have had
+""")
 _ASIDE = re.compile(r"\([^()]*\)")
 _CLAUSE_END = re.compile(r"[,;:.]\s")
 _CODE = re.compile(r"`([^`]+)`")
@@ -67,23 +72,30 @@ def supports(checked: Checked) -> bool:
 
 
 def keeps_clauses(facts: str, evidence: Passage, *, whole: bool) -> bool:
-    """Whether the facts have every content word of the evidence's opening clauses, in order, and no part of another.
+    """Whether the facts have the words of the evidence's opening clauses, in order, and no part of another clause.
 
-    Most of BART's faults are a word lost from a clause, or two clauses spliced. The entailment model sees too
-    few of them. Brackets may be left out, and the title's words may come anywhere. `whole` wants all of it.
+    Most of BART's faults are a word lost from a clause, or two clauses spliced, and the entailment model sees too
+    few of them. The title's words may come anywhere. Unless `whole`, brackets and closing clauses may be left out.
     """
-    title = terms(evidence.title)
+    title, said = set(all_stems(evidence.title)), set(all_stems(facts))
+    source = _claim_words(evidence.text)
+    taken = [word for word in _claim_words(facts) if word in source and word not in title]
+    for version in [evidence.text] if whole or limits(evidence.text) else _shortenings(evidence.text):
+        kept = _claim_words(version)
+        if taken and said.issuperset(kept) and taken == [word for word in kept if word not in title]:
+            return True
+    return False
 
-    def content(text: str) -> list[str]:
-        return [term for term in stems(text) if term not in title]
 
-    taken = [term for term in content(facts) if term in terms(evidence.text)]
-    versions = [evidence.text]
-    if not whole:
-        for text in (evidence.text, _ASIDE.sub("", evidence.text)):
-            versions += [text[: end.start()] for end in _CLAUSE_END.finditer(text)] + [text]
-    keeps = (content(text) == taken and terms(text) <= terms(facts) for text in versions)
-    return bool(taken) and any(keeps)
+def _claim_words(text: str) -> list[str]:
+    return [stem(word) for word in words(text) if word not in _FREE_WORDS]
+
+
+def _shortenings(text: str) -> Iterator[str]:
+    for version in (text, _ASIDE.sub("", text)):
+        yield version
+        for end in _CLAUSE_END.finditer(version):
+            yield version[: end.start()]
 
 
 def is_exact(sentence: str, source: str, models: Models) -> bool:
