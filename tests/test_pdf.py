@@ -13,8 +13,7 @@ from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
-from kg_bart_agent.documents import ocr
-from kg_bart_agent.documents.pdf import read_pdf
+from kg_bart_agent.documents.pdf import ocr, read_pdf
 from kg_bart_agent.documents.pieces import pieces, render
 from kg_bart_agent.errors import KgBartError
 

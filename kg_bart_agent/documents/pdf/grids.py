@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from kg_bart_agent.documents.pdf_page import Page, Rule, Span, lines_of
+from kg_bart_agent.documents.pdf.page import Page, Rule, Span, lines_of
 
 _SLACK = 2.5  # points within which two lines meet, or are one
 _MOST_RULES = 1000  # more than this on a page are a drawing, and pairing them would be slow

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from kg_bart_agent.documents.blocks import LONGEST_HEADING, Block, Outline, code, item, paragraph
-from kg_bart_agent.documents.pdf_hyphens import Joiner
-from kg_bart_agent.documents.pdf_page import MARKER, Page, Span
+from kg_bart_agent.documents.pdf.hyphens import Joiner
+from kg_bart_agent.documents.pdf.page import MARKER, Page, Span
 
 # Lengths are in sizes of the type.
 _NARROWEST_COLUMN = 13  # a shorter line was ended by its author

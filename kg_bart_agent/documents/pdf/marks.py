@@ -6,7 +6,7 @@ from statistics import median_low
 
 from liteparse.types import ParsedPage, TextItem, WordBox
 
-from kg_bart_agent.documents.pdf_page import Line
+from kg_bart_agent.documents.pdf.page import Line
 
 _MARK = re.compile(r"[-−+]?\d{1,3}(?:[,–-]\d{1,3}){0,5}|[a-z]")
 _BASE = re.compile(r"(?:.*[×x/(])?10|\d{1,2}|[\d.,]*(?:\w+/)?[^\W\d]{1,2}")  # takes an exponent, and no footnote

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from liteparse.types import FormField
 
-from kg_bart_agent.documents.pdf_page import Page, Span
+from kg_bart_agent.documents.pdf.page import Page, Span
 
 _TICKED = ("checkbox", "radio")
 _TYPED = ("text", "combobox", "listbox")

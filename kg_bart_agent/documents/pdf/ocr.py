@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from kg_bart_agent.documents.pdf_page import Page, Span, lines_of, phrases
+from kg_bart_agent.documents.pdf.page import Page, Span, lines_of, phrases
 from kg_bart_agent.errors import KgBartError
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kg_bart_agent.documents.pdf_page import Line, Page, lines_of, text_of
+from kg_bart_agent.documents.pdf.page import Line, Page, lines_of, text_of
 
 _MARGIN = 0.11  # of the page's height
 _FRONT_MATTER = 40  # pages by which a printed number may differ from the page's position

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import mean
 
-from kg_bart_agent.documents.pdf_grids import Box, Grid
-from kg_bart_agent.documents.pdf_page import BULLETS, Line, Page, Span, lines_of, text_of
+from kg_bart_agent.documents.pdf.grids import Box, Grid
+from kg_bart_agent.documents.pdf.page import BULLETS, Line, Page, Span, lines_of, text_of
 from kg_bart_agent.documents.tables import is_figure
 
 _ROW_GAP = 2.2  # the most white space between two rows, in sizes of the type

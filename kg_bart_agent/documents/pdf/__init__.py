@@ -1,4 +1,4 @@
-"""PDF. liteparse gives the words, the drawn lines and the reading order; the `pdf_` modules make blocks of them."""
+"""PDF. liteparse gives the words, the drawn lines and the reading order; this package makes blocks of them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,15 +7,15 @@ from itertools import groupby, takewhile
 
 from liteparse import ParseError
 
-from kg_bart_agent.documents import ocr
 from kg_bart_agent.documents.blocks import Outline, Section
-from kg_bart_agent.documents.pdf_furniture import remove_contents, remove_running_heads
-from kg_bart_agent.documents.pdf_grids import Box, Grid, ruled_grids, spans_in
-from kg_bart_agent.documents.pdf_hyphens import Joiner
-from kg_bart_agent.documents.pdf_page import Page, Span, joined, lines_of, text_of
-from kg_bart_agent.documents.pdf_parser import parse, render
-from kg_bart_agent.documents.pdf_prose import Paragraph, Writer
-from kg_bart_agent.documents.pdf_tables import aligned_grids, stranded_rows
+from kg_bart_agent.documents.pdf import ocr
+from kg_bart_agent.documents.pdf.furniture import remove_contents, remove_running_heads
+from kg_bart_agent.documents.pdf.grids import Box, Grid, ruled_grids, spans_in
+from kg_bart_agent.documents.pdf.hyphens import Joiner
+from kg_bart_agent.documents.pdf.page import Page, Span, joined, lines_of, text_of
+from kg_bart_agent.documents.pdf.parser import parse, render
+from kg_bart_agent.documents.pdf.prose import Paragraph, Writer
+from kg_bart_agent.documents.pdf.tables import aligned_grids, stranded_rows
 from kg_bart_agent.documents.tables import Cell, is_figure, table
 from kg_bart_agent.errors import KgBartError
 

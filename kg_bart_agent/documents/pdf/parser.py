@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from liteparse import LiteParse
 from liteparse.types import ParsedPage, TextItem, WordBox
 
-from kg_bart_agent.documents import pdf_marks
-from kg_bart_agent.documents.pdf_forms import add_fields
-from kg_bart_agent.documents.pdf_page import Line, Page, Rule, Span, lines_of, phrases
+from kg_bart_agent.documents.pdf import marks
+from kg_bart_agent.documents.pdf.forms import add_fields
+from kg_bart_agent.documents.pdf.page import Line, Page, Rule, Span, lines_of, phrases
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -139,8 +139,8 @@ def _remove_hidden(source: ParsedPage, image: "Image") -> bool:
 
 def _add_spans(page: Page, source: ParsedPage) -> None:
     blocks = _block_numbers(page, source)
-    heights = pdf_marks.usual_heights(source)
-    footnotes = pdf_marks.long_footnote_marks(source)
+    heights = marks.usual_heights(source)
+    footnotes = marks.long_footnote_marks(source)
     bold_runs = {number: _BOLD_RUN.findall(block.text or "") for number, block in enumerate(source.blocks or [])}
     mostly_upright = sum(len(item.text) * (-1 if _is_turned(item) else 1) for item in source.text_items) > 0
     spans, turned = [], []
@@ -149,7 +149,7 @@ def _add_spans(page: Page, source: ParsedPage) -> None:
             continue
         font = item.font_name or ""
         size = item.font_height or item.font_size or item.height or 1
-        text = pdf_marks.with_superscripts(item, size * heights.get(font, 0), footnotes)
+        text = marks.with_superscripts(item, size * heights.get(font, 0), footnotes)
         span = Span(text, item.x, item.y, item.x + item.width, item.y + item.height, size, block=block)
         # An item has the font of its first letter, which the rest may not share.
         runs = bold_runs.get(block)
@@ -160,7 +160,7 @@ def _add_spans(page: Page, source: ParsedPage) -> None:
         else:
             spans.append(span)
     for line in lines_of([*spans, *_drawn_bullets(source)]):
-        page.spans += phrases(pdf_marks.attach_superscripts(_without_stray_dots(line)))
+        page.spans += phrases(marks.attach_superscripts(_without_stray_dots(line)))
     page.spans += turned
 
 
