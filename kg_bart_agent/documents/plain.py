@@ -7,7 +7,16 @@ from itertools import chain, groupby, pairwise
 
 from kg_bart_agent.documents.aligned import aligned_table, may_be_row
 from kg_bart_agent.documents.blocks import LONGEST_HEADING, Block, Kind, Outline, Section, code, item, label, paragraph
-from kg_bart_agent.documents.plain_lines import ANSWER, BULLET, FENCE, QUESTION, chunks, indent_of, unwrap
+from kg_bart_agent.documents.plain_lines import (
+    ANSWER,
+    BULLET,
+    FENCE,
+    QUESTION,
+    SMALLEST_INDENT,
+    chunks,
+    indent_of,
+    unwrap,
+)
 
 _RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")
 _HEADING = re.compile(r"(?P<number>\d+(\.\d+)*\.? )?[^\W\d_a-z][^:=]{0,70}[^\s.,;:!?=\"')]")
@@ -18,6 +27,10 @@ _CODE_SIGNS = re.compile(r"[{}=$<>\\]|\w\(|\s--?[a-z]")
 _CONTENTS_LINE = re.compile(r"\.{4} ?\d{1,4}$")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _DEEPEST_LIST = 10
+_LONGEST_HEADING_LINE = 99  # characters
+_MOST_HEADING_WORDS = 6
+_MOST_NUMBER_DIGITS = 3
+_TITLE_LEVEL, _SECTION_LEVEL = 1, 2
 _QUESTION_LEVEL = 9  # under any other heading
 
 
@@ -34,11 +47,48 @@ def text_blocks(text: str) -> list[Block]:
     """For text that has a title already, so no line of it is a heading."""
     outline = Outline("")
     _Layout(outline, headings=False).add_text(text)
-    return [block for section in outline.sections() for block in section.blocks]
+    blocks: list[Block] = []
+    for section in outline.sections():
+        blocks += section.blocks
+    return blocks
 
 
-def _previous(number: str) -> str | None:
-    return f"{int(number[:-1]) - 1}{number[-1]}" if len(number) < 5 and number[:-1].isdecimal() else None
+def _previous_number(number: str) -> str | None:
+    """Gives "2." for "3.", and None for what is not a step's number."""
+    digits, mark = number[:-1], number[-1:]
+    if len(digits) > _MOST_NUMBER_DIGITS or not digits.isdecimal():
+        return None
+    return f"{int(digits) - 1}{mark}"
+
+
+def _number_depth(heading: str) -> int:
+    """0 for "2. Fees" or an unnumbered heading, 1 for "2.1 Fees", and so on."""
+    if not heading[0].isdigit():
+        return 0
+    number = heading.split()[0]
+    return number.rstrip(".").count(".")
+
+
+def _has_heading_shape(line: str) -> bool:
+    if len(line) > _LONGEST_HEADING_LINE or len(line.split()) > _MOST_HEADING_WORDS:
+        return False
+    return bool(_HEADING.fullmatch(line)) and not may_be_row(line) and not QUESTION.match(line)
+
+
+def _is_underlined(line: str, rest: list[str]) -> bool:
+    """Whether it is a heading over a rule. A table's header has a rule under it too, but then rows."""
+    if not rest or not _RULE.fullmatch(rest[0]):
+        return False
+    is_table_header = may_be_row(line) and len(rest) > 1 and may_be_row(rest[1])
+    return not is_table_header
+
+
+def _is_one_question(text: str) -> bool:
+    return text.endswith("?") and text[0].isupper() and len(text) <= LONGEST_HEADING and ". " not in text
+
+
+def _may_be_table_row(line: str) -> bool:
+    return may_be_row(line) and not BULLET.match(line)
 
 
 class _Layout:
@@ -52,8 +102,8 @@ class _Layout:
         self._last: Block | None = None
         self._margin: int | None = None  # the indent of the last prose under this heading
         self._code: list[str] = []
-        self._title = ""
-        self._unanswered = False
+        self._title = ""  # the last heading
+        self._unanswered = False  # whether that heading is a question with nothing under it yet
 
     def add_text(self, text: str) -> None:
         for chunk, following in pairwise(chain(chunks(text), [[""]])):
@@ -78,7 +128,7 @@ class _Layout:
             self.skipped_contents = True
             return
         prose: list[str] = []
-        for tabular, members in groupby(lines, key=lambda line: may_be_row(line) and not BULLET.match(line)):
+        for tabular, members in groupby(lines, key=_may_be_table_row):
             run = list(members)
             if tabular and (rows := aligned_table(run)):
                 self._add_lines(prose)
@@ -90,15 +140,22 @@ class _Layout:
         self._add_lines(prose)
 
     def _is_code(self, lines: list[str]) -> bool:
-        """Set in from the prose above, and not itself prose, a list or a table."""
-        if self._margin is None or min(map(indent_of, lines)) < self._margin + 2:
+        """Code is indented from the prose above, and is not itself prose, a list or a table."""
+        if self._margin is None or min(map(indent_of, lines)) < self._margin + SMALLEST_INDENT:
             return False
-        signs = sum(bool(_CODE_SIGNS.search(line)) for line in lines)
-        if BULLET.match(lines[0]) or (_SENTENCE_END.search(lines[-1][-3:]) and 2 * signs <= len(lines)):
+        code_lines = sum(bool(_CODE_SIGNS.search(line)) for line in lines)
+        ends_sentence = _SENTENCE_END.search(lines[-1][-3:])
+        is_prose = ends_sentence and code_lines <= len(lines) / 2
+        if is_prose or BULLET.match(lines[0]):
             return False
-        if not signs and all(map(may_be_row, lines)) and aligned_table(lines):
+        if code_lines:
+            return True
+        if all(map(may_be_row, lines)) and aligned_table(lines):
             return False
-        return bool(signs or self._code or (self._last and self._last.text.endswith(":")))
+        return bool(self._code) or self._follows_colon()
+
+    def _follows_colon(self) -> bool:
+        return self._last is not None and self._last.text.endswith(":")
 
     def _end_code(self) -> None:
         if self._code:
@@ -107,69 +164,92 @@ class _Layout:
 
     def _after_heading(self, lines: list[str], following: str) -> list[str]:
         """Adds the heading that opens these lines, if one does, and returns the rest."""
-        if len(lines) > 2 and _RULE.fullmatch(lines[0]) and _RULE.fullmatch(lines[2]):
+        is_between_rules = len(lines) > 2 and _RULE.fullmatch(lines[0]) and _RULE.fullmatch(lines[2])
+        if is_between_rules:
             lines = lines[1:]
         first, rest = lines[0].strip(), lines[1:]
         if not self.headings or _RULE.fullmatch(first):
             return lines
-        is_title = not self._title and not rest[1:] and _HEADING.fullmatch(following)  # a heading over a heading
-        level = 1 if is_title else 2
         if hashes := _HASHES.match(first):
             self._heading(len(hashes[1]), first[hashes.end() :])
-        elif rest and _RULE.fullmatch(rest[0]) and not (may_be_row(first) and rest[1:] and may_be_row(rest[1])):
-            self._heading(1 if "=" in rest[0] else level, first)
+        elif _is_underlined(first, rest):
+            level = _TITLE_LEVEL if "=" in rest[0] else self._level(rest, following)
+            self._heading(level, first)
         elif self._is_heading(first, rest, following) or (not rest and self._is_next_clause(first)):
-            depth = first.split()[0].rstrip(".").count(".") if first[0].isdigit() else 0
-            self._heading(level + depth, first)
+            self._heading(self._level(rest, following) + _number_depth(first), first)
         else:
             return lines
         return rest
 
+    def _level(self, rest: list[str], following: str) -> int:
+        """The first heading is the document's title if another heading comes straight after it."""
+        is_title = not self._title and len(rest) <= 1 and _HEADING.fullmatch(following)
+        return _TITLE_LEVEL if is_title else _SECTION_LEVEL
+
     def _is_heading(self, line: str, rest: list[str], following: str) -> bool:
+        """Whether an unmarked line is a heading. `rest` is the rest of its chunk, and `following` opens the next."""
         if line[0].isdigit() and line.istitle() and not rest:  # "2. Late Fees."
             line = line.removesuffix(".")
-        shape = len(line) < 100 and len(line.split()) <= 6 and _HEADING.fullmatch(line)
-        awaited = self._unanswered or (self._last is not None and self._last.text.endswith(":"))
-        if not shape or awaited or may_be_row(line) or QUESTION.match(line):
+        content_is_due = self._unanswered or self._follows_colon()
+        if content_is_due or not _has_heading_shape(line) or self._is_step(line, rest, following):
             return False
-        below = rest[0] if rest else following
-        if step := BULLET.match(line):  # "2. Fees" is a step if another stands beside it
-            beside = BULLET.match(below)
-            if self._follows_step(step["number"]) or (beside and beside["number"]) or (rest and indent_of(below) > 1):
-                return False
-        if not rest or line.isupper() > below.isupper():
+        if not rest:
+            return True
+        below = rest[0]
+        if line.isupper() and not below.isupper():
             return True
         return len(line) < len(below) / 2 and not below.lstrip()[0].islower()
 
+    def _is_step(self, line: str, rest: list[str], following: str) -> bool:
+        """A line such as "2. Fees" is a step if another step is next to it, or indented text is under it."""
+        bullet = BULLET.match(line)
+        if not bullet:
+            return False
+        bullet_below = BULLET.match(rest[0] if rest else following)
+        if self._follows_step(bullet["number"]) or (bullet_below and bullet_below["number"]):
+            return True
+        return bool(rest) and indent_of(rest[0]) >= SMALLEST_INDENT
+
     def _is_next_clause(self, line: str) -> bool:
         """After the heading "2. Fees", a lone line that starts with "3." is a heading too, unless it is a step."""
+        if len(line) > _LONGEST_HEADING_LINE:
+            return False
         number = line.split()[0]
-        return len(line) < 100 and _previous(number) == self._title.partition(" ")[0] and not self._follows_step(number)
+        heading_number = self._title.partition(" ")[0]
+        return _previous_number(number) == heading_number and not self._follows_step(number)
 
     def _follows_step(self, number: str) -> bool:
-        return any(block.number == _previous(number) for _, block in self._items)
+        return any(block.number == _previous_number(number) for _, block in self._items)
 
     def _heading(self, level: int, text: str) -> None:
         self.outline.heading(level, text)
-        self._items, self._last, self._margin, self._title = [], None, None, text
+        self._items = []
+        self._last = None
+        self._margin = None
+        self._title = text
         self._unanswered = level == _QUESTION_LEVEL
 
     def _add_question(self, line: str, following: str) -> bool:
-        """A question on a line of its own heads its answer."""
-        marked, bullet = QUESTION.match(line), BULLET.match(line)
-        opening = marked or bullet
-        text = line[opening.end() :] if opening else line.strip()
-        answered_below = text.endswith("?") or ANSWER.match(following)
-        if marked and not answered_below and (both := _QUESTION_THEN_ANSWER.match(text)):
-            self._heading(_QUESTION_LEVEL, both[1])
-            self._add_line(text[both.end() :])
+        """Adds a question as the heading of its answer. Returns whether the line was one."""
+        if mark := QUESTION.match(line):
+            self._add_marked_question(line[mark.end() :], following)
             return True
-        alone = text.endswith("?") and text[0].isupper() and len(text) <= LONGEST_HEADING and ". " not in text
+        bullet = BULLET.match(line)
+        text = line[bullet.end() :] if bullet else line.strip()
         in_a_list = bullet and (not following or BULLET.match(following))
-        if not marked and (in_a_list or not alone):
+        if in_a_list or not _is_one_question(text):
             return False
         self._heading(_QUESTION_LEVEL, text)
         return True
+
+    def _add_marked_question(self, text: str, following: str) -> None:
+        """The text after "Q:" may hold the answer too."""
+        answered_below = text.endswith("?") or ANSWER.match(following)
+        if not answered_below and (both := _QUESTION_THEN_ANSWER.match(text)):
+            self._heading(_QUESTION_LEVEL, both[1])
+            self._add_line(text[both.end() :])
+        else:
+            self._heading(_QUESTION_LEVEL, text)
 
     def _add_line(self, line: str) -> None:
         bullet = BULLET.match(line)
@@ -186,7 +266,7 @@ class _Layout:
         self._margin = indent_of(line)
 
     def _add(self, block: Block, indent: int) -> None:
-        """What is set in from an open item belongs to it."""
+        """A block that is indented under an open item becomes its child."""
         while self._items and self._items[-1][0] >= indent:
             self._items.pop()
         if self._items:
@@ -195,4 +275,5 @@ class _Layout:
             self.outline.add(block)
         if block.kind in (Kind.ITEM, Kind.STEP) and len(self._items) < _DEEPEST_LIST:
             self._items.append((indent, block))
-        self._last, self._unanswered = block, False
+        self._last = block
+        self._unanswered = False

@@ -9,6 +9,10 @@ _FIELD = re.compile(r"\s*[A-Z][\w ]{0,24}:\s")
 QUESTION = re.compile(r"\s*(?:Q|Question) ?\d{0,3}[:.)]\s+")
 ANSWER = re.compile(r"\s*(?:A|Ans|Answer) ?\d{0,3}[:.)]\s+")
 FENCE = "```"
+SMALLEST_INDENT = 2  # columns; one stray space is no indent
+_NARROWEST_WRAP, _WIDEST_WRAP = 30, 200  # characters; text of any other width was not hard-wrapped
+_FULL_LINE_SHARE = 0.8  # of the wrap width
+_MOST_QUESTION_LINES = 3
 
 
 def unwrap(lines: Sequence[str]) -> Iterator[str]:
@@ -25,20 +29,36 @@ def unwrap(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _continues(block: list[str], line: str, width: int) -> bool:
-    """A line was wrapped if the next word would hardly have fitted on it."""
+    """Whether `line` carries on from the last line of the block."""
     first, last = block[0], block[-1]
-    full = 30 <= width <= 200 and len(last) + len(line.split(None, 1)[0]) >= 0.8 * width
-    lower = line.lstrip()[0].islower()
-    if BULLET.match(line) or _CLAUSE.match(line):
-        return full and last[-1] not in ".:;!?" and not (BULLET.match(first) or _CLAUSE.match(first))
+    if _opens_item(line):  # a wrap can leave a dash or a number at the start of a line
+        return _is_full(last, line, width) and last[-1] not in ".:;!?" and not _opens_item(first)
     if QUESTION.match(line) or ANSWER.match(line) or (_FIELD.match(line) and _FIELD.match(last)):
         return False
-    if last.endswith("?") and len(block) < 4 and not lower:
+    if line.lstrip()[0].islower():
+        return True
+    follows_question = last.endswith("?") and len(block) <= _MOST_QUESTION_LINES
+    is_new_question = line.rstrip().endswith("?") and last[-1] in ".!"
+    if follows_question or is_new_question:
         return False
-    if line.rstrip().endswith("?") and last[-1] in ".!" and not lower:
+    return _is_full(last, line, width) or _has_hanging_indent(first, line)
+
+
+def _opens_item(line: str) -> bool:
+    return bool(BULLET.match(line) or _CLAUSE.match(line))
+
+
+def _is_full(line: str, following: str, width: int) -> bool:
+    """A line was wrapped if the next word would hardly have fitted on it."""
+    if not _NARROWEST_WRAP <= width <= _WIDEST_WRAP:
         return False
-    hangs = len(first) < 200 and BULLET.match(first) is not None and indent_of(line) > indent_of(first)
-    return full or lower or hangs
+    next_word = following.split(maxsplit=1)[0]
+    return len(line) + len(next_word) >= _FULL_LINE_SHARE * width
+
+
+def _has_hanging_indent(first: str, line: str) -> bool:
+    is_wrapped_item = len(first) < _WIDEST_WRAP and BULLET.match(first) is not None
+    return is_wrapped_item and indent_of(line) > indent_of(first)
 
 
 def indent_of(line: str) -> int:
@@ -46,24 +66,30 @@ def indent_of(line: str) -> int:
 
 
 def chunks(text: str) -> Iterator[list[str]]:
-    """Runs of lines, parted by blank lines, by fences, and around lines that are indented after a colon."""
+    """Runs of lines, split at blank lines, at fences, and around a block that is indented after a colon."""
     chunk: list[str] = []
-    introduced = 0  # the indent of a chunk that follows a colon
+    block_indent = 0  # of the chunk, if it is such a block
     lines = map(str.rstrip, text.splitlines())
     for line in lines:
-        fence = line.lstrip().startswith(FENCE) and line.count(FENCE) == 1
-        opens = (
-            bool(chunk) and not introduced and chunk[-1].endswith(":") and indent_of(line) > indent_of(chunk[-1]) + 1
-        )
-        if chunk and (not line or fence or opens or (introduced and indent_of(line) < introduced)):
+        is_fence = line.lstrip().startswith(FENCE) and line.count(FENCE) == 1
+        opens_block = not block_indent and _is_indented_after_colon(line, chunk)
+        closes_block = block_indent and indent_of(line) < block_indent
+        if chunk and (not line or is_fence or opens_block or closes_block):
             yield chunk
-            chunk, introduced = [], indent_of(line) if opens else 0
-        if fence:
+            chunk = []
+            block_indent = indent_of(line) if opens_block else 0
+        if is_fence:
             yield [FENCE, *_until_fence(lines)]
         elif line:
             chunk.append(line)
     if chunk:
         yield chunk
+
+
+def _is_indented_after_colon(line: str, before: list[str]) -> bool:
+    if not before or not before[-1].endswith(":"):
+        return False
+    return indent_of(line) >= indent_of(before[-1]) + SMALLEST_INDENT
 
 
 def _until_fence(lines: Iterator[str]) -> Iterator[str]:
