@@ -27,7 +27,8 @@ def _keep_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) == len(pairs):
         return fields
-    return dict(zip(unique(key for key, _ in pairs), (value for _, value in pairs), strict=True))
+    keys, values = zip(*pairs, strict=True)
+    return dict(zip(unique(keys), values, strict=True))
 
 
 _TYPED = json.JSONDecoder()
@@ -93,12 +94,16 @@ def _lines(text: str, decoder: json.JSONDecoder) -> Iterator[Record]:
 
 
 def _sections(records: Iterable[Record], unnamed: str, above: str = "") -> Iterator[Section]:
-    """Like records. `unnamed` is the title of one that no field names."""
-    objects = ((place, value if isinstance(value, dict) else {"": value}) for place, value in records)
-    sample = list(islice(objects, SAMPLED_RECORDS))
-    naming = Naming([fields for _, fields in sample])
-    for place, fields in chain(sample, objects):
-        yield from _record(fields, naming, Section(unnamed, above, place))
+    """Records of one kind, which share a naming field. `unnamed` is the title of a record that no field names."""
+    records = iter(records)
+    sample = list(islice(records, SAMPLED_RECORDS))
+    naming = Naming([_as_fields(value) for _, value in sample])
+    for place, value in chain(sample, records):
+        yield from _record(_as_fields(value), naming, Section(unnamed, above, place))
+
+
+def _as_fields(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {"": value}
 
 
 def _record(fields: dict[str, Any], naming: Naming | None, section: Section) -> Iterator[Section]:
@@ -106,58 +111,76 @@ def _record(fields: dict[str, Any], naming: Naming | None, section: Section) -> 
     text_key = text_field(fields)
     title, title_key = naming.title(fields, text_key) if naming else ("", None)
     if text_key is not None:
-        for part in fields[text_key] if isinstance(fields[text_key], list) else [fields[text_key]]:
-            section.blocks += _prose(_written(part))
-    shown = {text_key, title_key} if section.blocks else {text_key}
+        section.blocks += _text_field_blocks(fields[text_key])
+    shown_keys = {text_key, title_key} if section.blocks else {text_key}  # a title alone would never be quoted
     values: list[tuple[str, str]] = []
     groups: list[tuple[str, Any]] = []
     for key, value in fields.items():
-        if key not in shown:
-            _flatten(_spoken(key), value, values, groups)
+        if key not in shown_keys:
+            _flatten(_split_camel_case(key), value, values, groups)
     section.blocks += _field_blocks(values)
-    path = [section.above, title or (section.title if section.place else "")]
     section.title = title or section.title
+    is_unnamed_root = not title and not section.place  # its title is only the file's name
+    path = _join_headings(section.above, "" if is_unnamed_root else section.title)[-LONGEST_HEADING:]
     if section.blocks:
         yield section
     for key, group in groups:
-        yield from _group(group, _spoken(key), " > ".join(filter(None, path))[-LONGEST_HEADING:], section)
+        yield from _group(group, _split_camel_case(key), path, section)
+
+
+def _join_headings(above: str, heading: str) -> str:
+    return " > ".join(filter(None, [above, heading]))
 
 
 def _group(group: Any, key: str, above: str, parent: Section) -> Iterator[Section]:
-    """The records, or the rows, in one field."""
-    inner = " > ".join(filter(None, [above, key]))
+    """The records, or the rows of a table, in one field."""
+    title = key or parent.title
+    path = _join_headings(above, key)
     if isinstance(group, dict):
-        for number, (title, fields) in enumerate(group.items(), 1):
-            section = Section(clean(title)[:LONGEST_HEADING] or parent.title, inner, parent.place or f"record {number}")
-            if any(map(str.isdigit, title)):  # a code, so a field may name the record better
-                yield from _record({"key": title} | fields, Naming([fields], alone=True), section)
-            else:
-                yield from _record(fields, None, section)
-    elif all(isinstance(cells, list) and all(map(_is_plain, cells)) for cells in group):
-        if rows := table([_written(cell) for cell in cells] for cells in group):
-            yield Section(key or parent.title, above, parent.place, rows)
+        yield from _keyed_records(group, path, parent)
+    elif all(map(_is_list_of_scalars, group)):
+        if rows := table(map(_as_texts, group)):
+            yield Section(title, above, parent.place, rows)
     else:
         records = ((parent.place or f"record {number}", value) for number, value in enumerate(group, 1))
-        yield from _sections(records, key or parent.title, inner)
+        yield from _sections(records, title, path)
+
+
+def _keyed_records(records: dict[str, Any], above: str, parent: Section) -> Iterator[Section]:
+    for number, (key, fields) in enumerate(records.items(), 1):
+        title = clean(key)[:LONGEST_HEADING] or parent.title
+        section = Section(title, above, parent.place or f"record {number}")
+        if any(map(str.isdigit, key)):  # a code, so a field may name the record better
+            yield from _record({"key": key} | fields, Naming([fields], alone=True), section)
+        else:
+            yield from _record(fields, None, section)
 
 
 def _flatten(key: str, value: Any, values: list[tuple[str, str]], groups: list[tuple[str, Any]]) -> None:
     """Nested values go into `values` under their keys joined up, and nested records into `groups`."""
-    if _is_plain(value):
-        values.append((key, _written(value)))
-    elif isinstance(value, list) and all(map(_is_plain, value)):
-        parts = list(filter(None, map(_written, value)))
+    if _is_scalar(value):
+        values.append((key, _as_text(value)))
+    elif _is_list_of_scalars(value):
+        parts = list(filter(None, _as_texts(value)))
         joined = ", ".join(parts)
-        values += [(key, joined)] if key and len(joined) <= _LONGEST_VALUE else [(key, part) for part in parts]
+        if key and len(joined) <= _LONGEST_VALUE:
+            values.append((key, joined))
+        else:
+            values += [(key, part) for part in parts]
     elif isinstance(value, list) or _is_keyed(value):
         groups.append((key, value))
     else:
         for inner_key, inner in value.items():
-            _flatten(f"{key[-LONGEST_HEADER:]} {_spoken(inner_key)}".strip(), inner, values, groups)
+            joined_key = f"{key[-LONGEST_HEADER:]} {_split_camel_case(inner_key)}".strip()
+            _flatten(joined_key, inner, values, groups)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_scalar(value: Any) -> bool:
     return not isinstance(value, dict | list)
+
+
+def _is_list_of_scalars(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_scalar, value))
 
 
 def _is_keyed(value: dict[str, Any]) -> bool:
@@ -165,12 +188,18 @@ def _is_keyed(value: dict[str, Any]) -> bool:
     return len(value) > 1 and all(isinstance(inner, dict) and inner for inner in value.values())
 
 
-def _written(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value)
+
+
+def _as_texts(values: list[Any]) -> list[str]:
+    return [_as_text(value) for value in values]
 
 
 @lru_cache(maxsize=1024)
-def _spoken(key: str) -> str:
+def _split_camel_case(key: str) -> str:
     """`unitPrice` as two words, so that a search for either finds it."""
     key = clean(key)
     return _CAMEL_HUMP.sub(lambda hump: f" {hump[0].lower()}", key) if key[:1].islower() else key
@@ -183,14 +212,24 @@ def _prose(text: str) -> list[Block]:
     return text_blocks(text)
 
 
+def _text_field_blocks(value: str | list[str]) -> list[Block]:
+    if isinstance(value, str):
+        return _prose(value)
+    blocks = []
+    for part in value:
+        blocks += _prose(part)
+    return blocks
+
+
 def _field_blocks(values: list[tuple[str, str]]) -> list[Block]:
+    """The short values packed into rows, and then the long or unnamed ones as prose."""
     rows: list[list[tuple[str, str]]] = []
-    long: list[Block] = []
-    room = 0
+    prose_blocks: list[Block] = []
+    room = 0  # characters left in the last row
     for key, value in values:
         if not key or len(value) > _LONGEST_VALUE:
             prose = _prose(value)
-            long += [label(key, prose)] if key and prose else prose
+            prose_blocks += [label(key, prose)] if key and prose else prose
         elif value := clean(value):
             size = len(key) + len(value) + len(": ; ")
             if size > room or len(values) > _MOST_FIELDS:
@@ -198,4 +237,4 @@ def _field_blocks(values: list[tuple[str, str]]) -> list[Block]:
                 room = _LONGEST_ROW
             rows[-1].append((key, value))
             room -= size
-    return [*map(row, rows), *long]
+    return [*map(row, rows), *prose_blocks]
