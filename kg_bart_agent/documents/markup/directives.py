@@ -55,12 +55,19 @@ def directive(name: str, argument: str, body: str, to_html: Callable[[str], str]
     if name in ("list-table", "csv-table"):
         rows = _list_rows(to_html(body)) if name == "list-table" else _csv_rows(options, body)
         return f"<table><caption>{to_html(argument)}</caption>{rows}</table>" if rows else to_html(body)
+    return _prose_box(name, argument, body, to_html)
+
+
+def _prose_box(name: str, argument: str, body: str, to_html: Callable[[str], str]) -> str:
+    """A directive that holds prose, under the title that Sphinx would give it."""
     if name in _VERSIONS:
         version, _, rest = argument.partition(" ")
         return box(f"{_VERSIONS[name]} {escape(version)}", to_html(f"{rest}\n{body}"))
     if name in ADMONITIONS:
-        return box("See also" if name == "seealso" else name.capitalize(), to_html(f"{argument}\n{body}"))
-    return box("" if name in _UNTITLED else to_html(argument), to_html(body))
+        title = "See also" if name == "seealso" else name.capitalize()
+        return box(title, to_html(f"{argument}\n{body}"))
+    title = "" if name in _UNTITLED else to_html(argument)
+    return box(title, to_html(body))
 
 
 def _split_options(body: str) -> tuple[dict[str, str], str]:
@@ -87,10 +94,16 @@ def _list_rows(html: str) -> str:
     rows: list[str] = []
     depth = 0
     for part in re.split("(</?[uo]l[^<>]*>|</?li>)", html):
-        depth += part.startswith(("<ul", "<ol"))
-        if depth > 2 or not part.startswith(("<ul", "<ol", "</ul", "</ol")):
-            rows.append(part.replace("li>", "tr>" if depth == 1 else "td>") if depth <= 2 else part)
-        depth -= part.startswith(("</ul", "</ol"))
+        opens_list = part.startswith(("<ul", "<ol"))
+        closes_list = part.startswith(("</ul", "</ol"))
+        if opens_list:
+            depth += 1
+        if depth > 2:  # a list inside a cell stays a list
+            rows.append(part)
+        elif not opens_list and not closes_list:
+            rows.append(part.replace("li>", "tr>" if depth == 1 else "td>"))
+        if closes_list:
+            depth -= 1
     return "".join(rows) if "<td>" in rows else ""
 
 

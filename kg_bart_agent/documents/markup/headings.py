@@ -27,12 +27,24 @@ def from_line(bold: str, rest: str) -> list[Part]:
         return []
     if title and after == "?":
         title, after = f"{title}?", ""
-    starts_anew = not after or after[0].isupper() or after[0].isdigit() or after[0] in "$£€"
-    apart = not after or rest.lstrip(" ").startswith("\n") or bold.rstrip(" ").endswith("\n")
-    is_title = apart and 0 < len(title) <= _LONGEST_BOLD and title[-1] not in ".,;:!"
-    if starts_anew and (is_title or _is_question(title)):
-        return [Heading(BOLD_LEVEL + title.endswith("?"), title), *([paragraph(after)] if after else [])]
-    return _split_questions((bold + rest).strip())
+    is_heading = _is_question(title) or (_is_bold_title(title) and (not after or _breaks_line(bold, rest)))
+    if not is_heading or (after and not _starts_sentence(after)):
+        return _split_questions((bold + rest).strip())
+    level = BOLD_LEVEL + 1 if title.endswith("?") else BOLD_LEVEL  # a question goes under a bold title
+    heading = Heading(level, title)
+    return [heading, paragraph(after)] if after else [heading]
+
+
+def _is_bold_title(text: str) -> bool:
+    return 0 < len(text) <= _LONGEST_BOLD and text[-1] not in ".,;:!"
+
+
+def _breaks_line(before: str, after: str) -> bool:
+    return before.rstrip(" ").endswith("\n") or after.lstrip(" ").startswith("\n")
+
+
+def _starts_sentence(text: str) -> bool:
+    return text[0].isupper() or text[0].isdigit() or text[0] in "$£€"
 
 
 def _split_questions(text: str) -> list[Part]:

@@ -66,8 +66,7 @@ def _parts(element: HtmlElement) -> list[Part]:
 def _block(element: HtmlElement) -> list[Part]:
     tag = element.tag
     if tag in HEADINGS or element.get("role") == "heading":
-        text = _text(element)
-        return [Heading(int(tag[1]) if tag in HEADINGS else _number(element, "aria-level", 2), text)] if text else []
+        return _heading(element)
     if tag == "pre":
         return _code(element)
     if tag in ("ul", "ol"):
@@ -75,7 +74,9 @@ def _block(element: HtmlElement) -> list[Part]:
     if tag == "dl":
         return list(_definitions(element))
     if tag == "table" and not element.xpath(_LAYOUT) and element.get("role") != "presentation":
-        return list(table(map(_cells, element.iter("tr")), _take(element.find("caption"))))
+        rows = map(_cells, element.iter("tr"))
+        caption = _take(element.find("caption"))
+        return list(table(rows, caption))
     if tag == "button":
         return _button(element)
     if tag == "blockquote":
@@ -85,6 +86,12 @@ def _block(element: HtmlElement) -> list[Part]:
     if not title:
         return parts
     return [label(title, nest(parts))] if parts else [paragraph(title)]
+
+
+def _heading(element: HtmlElement) -> list[Part]:
+    text = _text(element)
+    level = int(element.tag[1]) if element.tag in HEADINGS else _number(element, "aria-level", 2)
+    return [Heading(level, text)] if text else []
 
 
 def _quotation(element: HtmlElement) -> list[Part]:

@@ -106,16 +106,23 @@ class Cleaner:
                 self._clean(element, in_content=in_content or content)
 
     def _unseen(self, element: HtmlElement, names: list[str]) -> str:
-        selectors = [f"#{element.get('id', '').lower()}", *(f".{name}" for name in names)]
-        style = ";".join(self._styles.get(selector, "") for selector in selectors)
-        style += ";" + "".join(element.get("style", "").lower().split())
+        """Why the element's text is left out, or "" if it stays."""
+        style = self._style(element, names)
         if element.tag in _STRUCK or "line-through" in style or not _STRUCK.isdisjoint(names):
             return "struck text"
-        by_class = not _HIDDEN.isdisjoint(names) and not any(":" in name or name.endswith("-block") for name in names)
-        hidden = by_class or "hidden" in element.attrib or "display:none" in style or "visibility:hidden" in style
+        hidden_by_style = "display:none" in style or "visibility:hidden" in style
+        hidden = hidden_by_style or "hidden" in element.attrib or _is_hidden_by_class(names)
         if hidden and element.tag not in ("body", "main") and not self._is_collapsed(element):
             return "hidden text"
         return ""
+
+    def _style(self, element: HtmlElement, names: list[str]) -> str:
+        """The page's rules for its id and its classes, and its own style without spaces."""
+        rules = [self._styles.get(f"#{element.get('id', '').lower()}", "")]
+        for name in names:
+            rules.append(self._styles.get(f".{name}", ""))
+        rules.append("".join(element.get("style", "").lower().split()))
+        return ";".join(rules)
 
     def _is_collapsed(self, element: HtmlElement) -> bool:
         """Whether a reader can open it, as the answer under a question."""
@@ -145,6 +152,13 @@ class Cleaner:
         # A label is only a hint: a "menu" may list dishes, and a "banner" may announce a closure.
         linked = _linked_words(element, anywhere=self._web)
         return linked > 0 and words - linked <= max(linked, 4)
+
+
+def _is_hidden_by_class(names: list[str]) -> bool:
+    """A class such as `md:flex` or `d-md-block` shows the element again on some screens."""
+    if _HIDDEN.isdisjoint(names):
+        return False
+    return not any(":" in name or name.endswith("-block") for name in names)
 
 
 def _linked_words(element: HtmlElement, *, anywhere: bool) -> int:

@@ -1,6 +1,7 @@
 """The tags of site generators: Liquid and Jinja, Hugo's shortcodes, MDX's components, and `:::` fences."""
 
 import re
+from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _IN_TEXT = re.compile(
     r"|\{(?::|[ ]?[#.][A-Za-z]|/\*|#\s)[^{}]*+\}|(?<=\))\{[ ]?[\w-]++=[^{}]*+\}"
     r"|(?<!\w)%%[^%]*+%%|[ ]\^[a-zA-Z0-9-]{4,20}$"
 )
+_SELF_CLOSING = ("/>", "/>}}", "/%}}")
 _NAME = re.compile(r"[{<%\s-]*+(/|end)?\s*([\w.:-]*)")
 _ARGUMENT = re.compile(r"""(?:(?<![\w-])([\w-]++) ?[=:] ?\{?)?(?:"([^"]*+)"|'([^']*+)')""")
 _TITLES = ("title", "label", "summary", "header", "heading", "question", "name", "caption", "tabname", "text", "path")
@@ -55,20 +57,32 @@ def find_pairs(source: str) -> dict[int, Pair]:
     """Each tag outside code that has a closing tag, by the offset at which it starts. One pass finds them all."""
     pairs: dict[int, Pair] = {}
     unclosed: dict[str, list[tuple[int, int]]] = {}
-    fence = ""
-    for found in _LANDMARK.finditer(source):
-        if found["fence"]:
-            closes = found["fence"].startswith(fence) and not found["info"].strip()
-            fence = ("" if closes else fence) if fence else found["fence"]
-        elif not fence and (found["colons"] or found["tag"]):
-            tag = read_tag(found["tag"]) if found["tag"] else Tag(":::", not found["info"].strip(), "")
-            openers = unclosed.setdefault(tag.name, [])
-            if tag.closes and openers:
-                start, content = openers.pop()
-                pairs[start] = Pair(content, found.start(), found.end())
-            elif not tag.closes and not found[0].endswith(("/>", "/>}}", "/%}}")):
-                openers.append((found.start("tag" if found["tag"] else "colons"), found.end()))
+    for found in _tags_outside_code(source):
+        if found["tag"]:
+            tag, start = read_tag(found["tag"]), found.start("tag")
+        else:
+            tag, start = Tag(":::", closes=not found["info"].strip(), arguments=""), found.start("colons")
+        openers = unclosed.setdefault(tag.name, [])
+        if tag.closes and openers:
+            opener_start, content = openers.pop()
+            pairs[opener_start] = Pair(content, found.start(), found.end())
+        elif not tag.closes and not found[0].endswith(_SELF_CLOSING):
+            openers.append((start, found.end()))
     return pairs
+
+
+def _tags_outside_code(source: str) -> Iterator[re.Match[str]]:
+    """Tags and `:::` fences, except those in code spans and fenced code."""
+    open_fence = ""
+    for found in _LANDMARK.finditer(source):
+        fence = found["fence"]
+        if open_fence:
+            if fence and fence.startswith(open_fence) and not found["info"].strip():
+                open_fence = ""
+        elif fence:
+            open_fence = fence
+        elif found["colons"] or found["tag"]:
+            yield found
 
 
 def _arguments(tag: Tag) -> tuple[dict[str, str], list[str]]:

@@ -134,14 +134,16 @@ class Converter:
                 yield item(joined(lines), number, children)
 
     def _table(self, source: anydoc.Table) -> Iterator[Part]:
-        rows = [[cell for slot in slots if (cell := slot.cell)] for slots in source.grid]
+        rows = _rows(source)
         is_sheet = self._kind in ("xlsx", "ods")
         if not is_sheet and (source.kind == "layout" or _is_layout(rows)):
             for cells in rows:
                 for cell in cells:
                     yield from self._parts(cell.blocks)
             return
-        grid = [[self._cell(cell) for cell in cells] for cells in rows]
+        grid = []
+        for cells in rows:
+            grid.append([self._cell(cell) for cell in cells])
         yield from sheet_tables(grid) if is_sheet else table(grid)
 
     def _cell(self, cell: anydoc.Cell) -> Cell:
@@ -149,6 +151,14 @@ class Converter:
         bold = bool(lines) and all(line.bold for line in lines)
         text = " ".join(line.text for line in lines) if bold else joined(lines)
         return Cell(in_words(text.replace(TITLE, "")), cell.col_span, cell.row_span, bold)
+
+
+def _rows(source: anydoc.Table) -> list[list[anydoc.Cell]]:
+    """Without the slots that a merged cell covers."""
+    rows = []
+    for slots in source.grid:
+        rows.append([cell for slot in slots if (cell := slot.cell)])
+    return rows
 
 
 def _is_layout(rows: list[list[anydoc.Cell]]) -> bool:

@@ -51,12 +51,7 @@ class LineReader:
             elif style and style.strike:
                 self.left_out[HIDDEN_NOTE] = None
             elif style:
-                text = inline.text or ""
-                if _answers(lines[-1], text, bold=style.bold):
-                    lines.append(Line())
-                is_raised = style.italic and self._italic_is_raised
-                _add_text(lines[-1], text, bold=style.bold, linked=linked, rises=is_raised and not was_raised)
-                was_raised = is_raised and (was_raised or lines[-1].parts[-1] != text)
+                was_raised = self._add_run(lines, inline.text or "", style, linked=linked, was_raised=was_raised)
             elif not (was_struck and inline.kind == "note_ref"):
                 self._add_object(lines[-1], inline)
             was_struck = style.strike if style else was_struck
@@ -73,6 +68,16 @@ class LineReader:
             else:
                 lines += self.all_lines(_inner_blocks(block))
         return lines
+
+    def _add_run(self, lines: list[Line], text: str, style: anydoc.Style, *, linked: bool, was_raised: bool) -> bool:
+        """Returns whether a superscript is open after it, so that one of several runs gets a single "^"."""
+        if _answers(lines[-1], text, bold=style.bold):
+            lines.append(Line())
+        line = lines[-1]
+        is_raised = style.italic and self._italic_is_raised
+        _add_text(line, text, bold=style.bold, linked=linked, rises=is_raised and not was_raised)
+        got_caret = line.parts[-1] != text
+        return is_raised and (was_raised or got_caret)
 
     def _add_object(self, line: Line, inline: anydoc.Inline) -> None:
         if inline.kind == "note_ref":

@@ -50,8 +50,10 @@ def _choices(text: str) -> tuple[str, list[Choice]]:
     if words[-1].strip(" ."):
         question, *names = words
     else:
-        end = max(words[0].rstrip(":? ").rfind(mark) for mark in ":?") + 1
-        question, names = words[0][:end], [words[0][end:], *words[1:-1]]
+        opening = words[0].rstrip(":? ")  # the question, and the name of the first box
+        question_end = max(opening.rfind(":"), opening.rfind("?")) + 1
+        question = words[0][:question_end]
+        names = [words[0][question_end:], *words[1:-1]]
     names = [name.strip(" ,;:/") for name in names]
     if not all(names):
         return text, []
@@ -64,7 +66,12 @@ def _stated(choice: Choice) -> str:
 
 
 def _sorted(choices: list[Choice]) -> list[Block]:
-    chosen = [item(_stated(choice)) for choice in choices if choice[0]]
-    if len(chosen) in (0, len(choices)):
-        return [item(_stated(choice)) for choice in choices]
-    return [*chosen, label("Left unticked", [item(words) for ticked, words in choices if not ticked])]
+    ticked = [choice for choice in choices if choice[0]]
+    unticked_names = [words for is_ticked, words in choices if not is_ticked]
+    if not ticked or not unticked_names:
+        return _stated_items(choices)
+    return [*_stated_items(ticked), label("Left unticked", list(map(item, unticked_names)))]
+
+
+def _stated_items(choices: list[Choice]) -> list[Block]:
+    return [item(_stated(choice)) for choice in choices]
