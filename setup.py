@@ -45,6 +45,7 @@ setup(
         "tokenizers",
         "numpy",
         "cachetools",
+        "filelock>=3.13",
         "PyStemmer",
         "simsimd>=6",
         "sentencex>=1",

@@ -7,6 +7,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.model import checkpoint
 from kg_bart_agent.model.checkpoint import Checkpoint
+from kg_bart_agent.plugin import zoo
 from kg_bart_agent.plugin.messages import format_knowledge, parse_knowledge
 from kg_bart_agent.runtime.selector import Selector
 from tests import tiny
@@ -296,6 +298,12 @@ def test_the_zoo_copy_follows_the_package(datapath):
     modelzoo_path(datapath, "zoo:kg_bart/base/model")
     assert copy.read_bytes() == checkpoint.SHIPPED.read_bytes()
     assert sum(file.stat().st_size for file in copy.parent.iterdir()) < 15e6
+
+
+def test_first_runs_can_copy_the_zoo_model_together(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(zoo.download, [tmp_path] * 4))
+    assert (tmp_path / "models/kg_bart/base/model").read_bytes() == checkpoint.SHIPPED.read_bytes()
 
 
 def test_a_moved_model_needs_nothing_of_its_author(tmp_path):
