@@ -55,6 +55,11 @@ class Chat:
         network = drop_training_weights(network.to(self.assistant.models.device), self.precision)
         return Pipeline(Engine(network, self.precision), decoding=self.decoding)
 
+    def load(self) -> None:
+        """Load the models now, and not when a reply first needs each. The largest go first, to keep the peak low."""
+        self.writer.load()
+        self.assistant.models.load()
+
     def say(self, message: str) -> Reply:
         """Reply to the message, and remember both."""
         (reply,) = self.replies([[*self.history, Utterance(message)]])

@@ -18,7 +18,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a document must not b
 def converse(chat: Chat) -> None:
     with contextlib.suppress(ImportError):  # Windows has none, and edits lines by itself
         importlib.import_module("readline")
-    chat.assistant.models.load()
+    chat.load()
     print(_HELP, file=sys.stderr)
     while (message := _next_message()) != "/quit":
         if message == "/new":

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +13,6 @@ from kg_bart_agent.assistant import verify
 from kg_bart_agent.assistant.assistant import Occasion
 from kg_bart_agent.assistant.stock import admits_ignorance
 from kg_bart_agent.documents import indexing
-from kg_bart_agent.model.hub import HubError
 from kg_bart_agent.values import Replies, Turn
 
 REMARKS = {
@@ -150,11 +150,11 @@ def test_a_title_that_the_chat_has_not_named_stays_with_the_fact(talker, remarks
     assert talker.writer.checked(myth, f"How nice! {quote.body}") == f"How nice! Cat myths: {quote.body}"
 
 
-def test_a_model_that_cannot_be_downloaded_leaves_quotations(talker, remarks):
-    def offline():
-        raise HubError("The hub cannot be reached.")
-
-    writer = replace(talker.writer, pipeline=offline, failures=[])
+def test_a_model_that_cannot_be_downloaded_leaves_quotations(remarks, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    chat = Chat()
+    chat.saved.bart_model = "nobody/never-cached"
+    writer = chat.writer
     with pytest.warns(UserWarning, match="stay quotations"):
         assert writer(remarks) == [own.reply for own in remarks]
 

@@ -75,7 +75,7 @@ class Models:
 
     def load(self) -> None:
         """The filter's, now. A first download takes too long to make while holding the base's lock."""
-        _ = self._embedder, self._retriever, self._reranker, self._reader
+        _ = self._reader, self._retriever, self._embedder, self._reranker
 
     def embed_windows(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, 2, width]. Knowledge bases store these, so other embedders would be another format."""

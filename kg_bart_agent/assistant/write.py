@@ -1,7 +1,8 @@
 """BART's part in a chat over documents: putting the assistant's answer into its own words."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
@@ -31,17 +32,31 @@ class Writer:
     pipeline: Callable[[], Pipeline]
     failures: list[HubError] = field(default_factory=list)  # after one, the download is not tried at every turn
 
+    def load(self) -> None:
+        """Its models, now, in place of a pause before the first written reply."""
+        if self.mode == Replies.QUOTED:
+            return
+        with self._quoting_on_failure():
+            self.pipeline()
+            if self.mode == Replies.AUTO:
+                _ = self.models.entailment
+
     def __call__(self, answers: Sequence[Answer]) -> list[Reply]:
         """Each answer's final reply. Under `auto`, it is the quotation if a model cannot be downloaded."""
         if not self.failures:
-            try:
+            with self._quoting_on_failure():
                 return self._write(answers)
-            except HubError as error:
-                if self.mode == Replies.WRITTEN:
-                    raise
-                self.failures.append(error)
-                warnings.warn(f"Replies stay quotations until the next start. {error}", stacklevel=2)
         return [answer.reply for answer in answers]
+
+    @contextmanager
+    def _quoting_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except HubError as error:
+            if self.mode == Replies.WRITTEN:
+                raise
+            self.failures.append(error)
+            warnings.warn(f"Replies stay quotations until the next start. {error}", stacklevel=2)
 
     def _write(self, answers: Sequence[Answer]) -> list[Reply]:
         replies = [answer.reply for answer in answers]

@@ -82,10 +82,7 @@ class Bert:
         for module in self.layers.modules():
             if isinstance(module, Linear):
                 module.pack(precision, release=True)
-
-    def halve_word_table(self, precision: str) -> None:
-        """In a RoBERTa it is most of the model's memory."""
-        if precision != "fp32":
+        if precision != "fp32":  # the word table is now most of the model's memory
             self.weights[_WORDS] = self.weights[_WORDS].half()
 
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
@@ -141,7 +138,6 @@ class Reading(NamedTuple):
 class Reader(Bert):
     def __init__(self, precision: str = "auto", device: torch.device | None = None) -> None:
         super().__init__(READER, 320, precision, device)
-        self.halve_word_table(precision)
 
     @torch.inference_mode()
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[Reading]:
@@ -175,7 +171,7 @@ class Embedder(Bert):
         starts = torch.tensor([0, *accumulate(map(len, ids))][:-1], device=self.device)
         flat = torch.tensor(list(chain(*ids)), device=self.device)
         means = F.embedding_bag(flat, self.weights[_WORDS], starts)
-        return F.normalize(means).cpu().numpy()
+        return F.normalize(means.float()).cpu().numpy()
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> dict[str, np.ndarray]:

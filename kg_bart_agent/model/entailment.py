@@ -68,7 +68,6 @@ class Entailment(Bert):
         self._stem = lru_cache(maxsize=16384)(self._stem_of)
         if precision is not None:
             self.pack(precision)
-            self.halve_word_table(precision)
 
     def _new_parameters(self) -> dict[str, nn.Parameter]:
         weight, bias = self.affine("classifier.out_proj")  # contradiction, entailment, neutral

@@ -1,5 +1,6 @@
 """Transformer layers over packed tokens, with low-rank adapters."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.packing import Packing
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
+SPAN_STEP = 16  # tokens
 
 
 class Linear(nn.Module):
@@ -38,12 +40,20 @@ class Linear(nn.Module):
 
         With `release`, drop the original weights: the layer can then neither train nor be saved.
         """
-        weight = self.weight.detach()
+        weight = self.weight.detach().float()
         if self.up is not None and self.down is not None:
             weight = torch.addmm(weight, self.up.detach(), self.down.detach(), alpha=ADAPTER_SCALE)
         self.kernel = precision.pack(weight, self.bias.detach(), precision_name)
         if release:
             del self.weight, self.bias
+            self.down = self.up = None
+
+    def pack_when_used(self, precision_name: str) -> None:
+        def first_call(x: Tensor) -> Tensor:
+            self.pack(precision_name)
+            return self(x)
+
+        self.kernel = first_call
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kernel is not None:
@@ -150,8 +160,12 @@ class EncoderLayer(Layer):
     def forward(self, x: Tensor, packing: Packing, last: bool) -> Tensor:
         """[tokens, width] -> the same, or only `packing.output_rows` from the last layer."""
         qkv = self.qkv(x)  # [tokens, 3 * width]
-        attend = self._attend_packed if self._can_use_flash(qkv) else self._attend_in_buckets
-        attended = attend(qkv, packing)  # [tokens, width]
+        if self._can_use_flash(qkv):
+            attended = self._attend_packed(qkv, packing)  # [tokens, width]
+        elif qkv.is_cpu and not (self.training or qkv.requires_grad):
+            attended = self._attend_in_place(qkv, packing, last)
+        else:
+            attended = self._attend_in_buckets(qkv, packing)
         if last and packing.output_rows is not None:
             x = x.index_select(0, packing.output_rows)
             attended = attended.index_select(0, packing.output_rows)
@@ -166,6 +180,26 @@ class EncoderLayer(Layer):
         q, k, v = qkv.view(len(qkv), 3, self.shape.heads, -1).unbind(1)  # each [tokens, heads, head width]
         rate = self.shape.attention_dropout if self.training else 0.0
         return _flash_attention(q, k, v, packing.cu_seqlens, packing.max_seqlen, rate).flatten(1)
+
+    def _attend_in_place(self, qkv: Tensor, packing: Packing, last: bool) -> Tensor:
+        """One sequence at a time, where it lies, so that its scores stay in the processor's cache.
+
+        oneDNN compiles a kernel for each size, so a span runs on into the next sequence up to a round length.
+        The extra keys are masked, and the next sequence overwrites the extra outputs.
+        """
+        queries, keys, values = self.split_heads(qkv[None])[:, 0]  # each [heads, tokens, head width]
+        queries = queries * self.shape.head_width**-0.5
+        keys = keys.transpose(1, 2)
+        attended = qkv.new_zeros(len(qkv), self.shape.heads, self.shape.head_width)
+        outputs = attended.transpose(0, 1)
+        for number, (start, length) in enumerate(zip(packing.starts, packing.lengths, strict=True)):
+            span = slice(start, start + math.ceil(length / SPAN_STEP) * SPAN_STEP)
+            needs_marker_alone = last and number >= len(packing.full_lengths)
+            rows = slice(start, start + SPAN_STEP) if needs_marker_alone else span
+            scores = torch.bmm(queries[:, rows], keys[:, :, span]).float()  # softmax is slower in bf16
+            scores[:, :, length:] = -torch.inf
+            outputs[:, rows] = torch.bmm(scores.softmax(-1).to(qkv.dtype), values[:, span])
+        return attended.flatten(1)
 
     def _attend_in_buckets(self, qkv: Tensor, packing: Packing) -> Tensor:
         pad_index, unpad_index, masks = packing.buckets

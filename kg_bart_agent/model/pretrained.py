@@ -40,7 +40,7 @@ def reading(name: str, cure: str = "Or give --bart-model a folder that holds the
     try:
         yield
     except HubError as error:
-        raise KgBartError(f"{error} {cure}".strip()) from error
+        raise HubError(f"{error} {cure}".strip()) from error
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise KgBartError(
             f"Cannot load {name!r} ({first_line(error)}). Its files are damaged: delete them, and fetch them again."
@@ -50,8 +50,17 @@ def reading(name: str, cure: str = "Or give --bart-model a folder that holds the
 def read_weights(name: str) -> dict[str, Tensor]:
     weights: dict[str, Tensor] = {}
     for path in weight_files(name):
-        # Not mapped into memory, so that each matrix is really freed once it has been packed.
-        weights |= load_file(path, backend="pread") if path.suffix == ".safetensors" else _unpickle(path)
+        weights |= _map(path) if path.suffix == ".safetensors" else _unpickle(path)
+    return weights
+
+
+def _map(path: Path) -> dict[str, Tensor]:
+    """The layers' matrices stay mapped, as packing reads each only once. All else is copied, so the mapping can end."""
+    weights = load_file(path)
+    for name, value in weights.items():
+        is_layer_matrix = value.dim() == 2 and (".layer." in name or ".layers." in name)
+        if not is_layer_matrix:
+            weights[name] = value.clone()
     return weights
 
 

@@ -54,8 +54,10 @@ def _layer_precisions(network: KgBart, precision: str) -> dict[Linear, str]:
 def drop_training_weights(network: KgBart, precision: str) -> KgBart:
     """Keep only each layer's packed copy, to save memory. The network can then neither train nor be saved."""
     for layer, own_precision in _layer_precisions(network, precision).items():
-        if layer is not network.bart.output:  # which is also the embedding table
+        if layer is not network.bart.output:
             layer.pack(own_precision, release=True)
+        elif own_precision != "fp32":  # its weight stays, as the embedding table
+            layer.weight.data = layer.weight.data.half()
     return network
 
 
@@ -92,13 +94,17 @@ class Engine:
         self.shortlist = shortlist if network.flow is not None else 0
         self.memory_gap = MEMORY_SCORE_GAP if self.shortlist and network.architecture.ranked_memory else math.inf
         layers = _layer_precisions(network, precision)
-        for layer, own_precision in layers.items():
-            if hasattr(layer, "weight"):  # or `drop_training_weights` has packed it
-                layer.pack(own_precision)
         output = network.bart.output
-        self.graphs, self.every_token = CudaGraphs(), LMHead(output)
-        few = layers[output] == "int8" and len(output.bias) > 2 * COMMON_TOKENS  # only where all is approximate anyway
-        self.likely_tokens = ShortlistLMHead(output, "int8") if few else self.every_token
+        # Tokens are shortlisted only where all is approximate anyway.
+        shortlists_tokens = layers[output] == "int8" and len(output.bias) > 2 * COMMON_TOKENS
+        for layer, own_precision in layers.items():
+            if layer is output and shortlists_tokens:  # only sampling and scoring need all of it
+                layer.pack_when_used(own_precision)
+            elif hasattr(layer, "weight"):  # or `drop_training_weights` has packed it
+                layer.pack(own_precision)
+        self.graphs = CudaGraphs()
+        self.every_token = LMHead(output)
+        self.likely_tokens = ShortlistLMHead(output, "int8") if shortlists_tokens else self.every_token
         self.keys: Cache[Passage] = Cache(CACHED_KEYS)
         self.states: Cache[Passage] = Cache(CACHED_STATES)
 

@@ -58,8 +58,8 @@ def serve(listener: socket.socket, open_chat: Callable[[], Chat], access: Access
 
 
 def _load(open_chat: Callable[[], Chat]) -> Chat:
-    """What every question needs, so that the first does not wait. BART is loaded when a reply needs it."""
+    """All that a reply needs, so that the first does not wait."""
     chat = open_chat()
-    chat.assistant.models.load()
+    chat.load()
     _ = chat.vocabulary, chat.assistant.filter, chat.assistant.base
     return chat
