@@ -1,4 +1,4 @@
-"""What a message is after: a fitted classifier of dialogue acts. It only informs the search, and never replaces it."""
+"""A fitted classifier of dialogue acts. It only informs the search, and never replaces it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from kg_bart_agent.words import words
 
 class Act(IntEnum):
     QUESTION = 0
-    FOLLOW_UP = 1  # a question that leans on the chat
+    FOLLOW_UP = 1  # a question that depends on earlier lines
     LIST = 2  # a question whose answer is several things
     CASUAL = 3  # a remark on some subject
     MORE = 4
@@ -25,6 +25,9 @@ class Act(IntEnum):
 
 ASKING = [Act.QUESTION, Act.FOLLOW_UP, Act.LIST]
 SMALL_TALK = [act for act in Act if act >= Act.GREETING]
+_LONG_MESSAGE = 12  # words. Longer messages all get the same length cue
+_LENGTH_BUCKET = 2  # words
+_VECTOR_SCALE = 3  # of a message's unit vector, beside cues that are 0 or 1
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,20 @@ class ActClassifier:
 def cues_of(message: str) -> set[str]:
     """Its words, its first word, its length and whether it has a question mark."""
     spoken = words(message)
-    shape = [f"<{min(len(spoken), 12) // 2}>", *(f"^{word}" for word in spoken[:1]), *"?" * ("?" in message)]
-    return {*spoken, *shape}
+    cues = set(spoken)
+    cues.add(f"<{min(len(spoken), _LONG_MESSAGE) // _LENGTH_BUCKET}>")
+    if spoken:
+        cues.add(f"^{spoken[0]}")
+    if "?" in message:
+        cues.add("?")
+    return cues
 
 
 def inputs(cues: Sequence[str], messages: Sequence[str], vectors: np.ndarray) -> np.ndarray:
-    present = [[cue in own for cue in cues] for own in map(cues_of, messages)]
-    return np.hstack([3 * vectors, present, np.ones((len(messages), 1))], dtype=np.float32)
+    """[messages, inputs]: each message's vector, which of the cues it has, and a constant for the bias."""
+    present = []
+    for message in messages:
+        own = cues_of(message)
+        present.append([cue in own for cue in cues])
+    bias = np.ones((len(messages), 1))
+    return np.hstack([_VECTOR_SCALE * vectors, present, bias], dtype=np.float32)

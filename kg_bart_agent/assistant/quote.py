@@ -1,4 +1,4 @@
-"""From the chance that each piece answers, to the quotations that make a reply."""
+"""Choose a reply's quotations, given the chance that each piece is the answer."""
 
 import math
 from collections import defaultdict
@@ -16,12 +16,14 @@ from kg_bart_agent.values import Passage
 from kg_bart_agent.words import all_stems
 
 MOST_QUOTES = 2  # sections that one reply may quote
-_REACH = 3  # windows on each side, into which a list may run
-_CONSIDERED = 8  # pieces
-_READ_WORDS = 120  # a reply grows past this only to keep its first answer whole
-# What an addition costs beyond its length, in words. Another row, label or section is another case, and may mislead.
-_ADDITION, _ALTERNATIVE = 10, 50
-_PART_OF_LIST = "…"
+_NEARBY_WINDOWS = 3  # on each side, into which a list may run
+_CONSIDERED_PIECES = 8
+_MOST_WORDS = 120  # a reply grows past this only to keep its first answer whole
+# What an addition costs beyond its length, in words.
+_ADDITION_COST = 10
+_OTHER_CASE_COST = 50  # another row, label or section is about another case, and may mislead
+_LEAST_CHANCE = 1e-9  # keeps a citation's log-probability finite
+_ELLIPSIS = "…"
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,19 @@ class Quote:
 
     @property
     def body(self) -> str:
-        return render(self.pieces) + f"\n{_PART_OF_LIST}" * self.is_partial
+        text = render(self.pieces)
+        return f"{text}\n{_ELLIPSIS}" if self.is_partial else text
 
     @property
     def headings(self) -> list[str]:
         return self._unsaid_headings(self.body)
 
     def _unsaid_headings(self, text: str) -> list[str]:
-        """Those that say something that the text does not. Any of them may reverse or limit it."""
+        """The headings that add a word to the text, or that negate or restrict it."""
         said = set(all_stems(text))
+        above = filter(None, self.window.above.split(" > "))
         kept: list[str] = []
-        for heading in reversed([*filter(None, self.window.above.split(" > ")), self.window.title]):
+        for heading in reversed([*above, self.window.title]):
             own = set(all_stems(heading))
             if not own <= said or limits(heading):
                 kept.insert(0, heading)
@@ -59,29 +63,44 @@ class Quote:
         headings = " > ".join(self._unsaid_headings(said))
         if not headings:
             return body
+        if headings[-1] not in ".:?!":
+            headings += ":"
         is_prose = "\n" not in body and not self.pieces[0].marker
-        return headings + ":" * (headings[-1] not in ".:?!") + (" " if is_prose else "\n") + body
+        separator = " " if is_prose else "\n"
+        return headings + separator + body
 
     @property
     def citation(self) -> Passage:
-        return self.window.passage(render(self.pieces), math.log(min(max(self.chance, 1e-9), 1)))
+        chance = min(max(self.chance, _LEAST_CHANCE), 1)
+        return self.window.passage(render(self.pieces), math.log(chance))
 
 
 def surroundings(snapshot: Snapshot, windows: Sequence[Window]) -> dict[int, Surroundings]:
     """For each section, the pieces in and near these windows."""
     found: dict[int, dict[int, Piece]] = {}
     for window in windows:
-        near = {piece.position: piece for other in snapshot.around(window, _REACH) for piece in other.pieces}
-        found[window.section] = found.get(window.section, {}) | near
+        near = found.setdefault(window.section, {})
+        for neighbour in snapshot.around(window, _NEARBY_WINDOWS):
+            for piece in neighbour.pieces:
+                near[piece.position] = piece
     return {section: dict(sorted(near.items())) for section, near in found.items()}
 
 
 def make_quote(window: Window, positions: set[int], around: Surroundings, chance: float) -> Quote:
-    lists = {around[at].block for at in positions if around[at].kind in (Kind.ITEM, Kind.STEP)}
-    left_out = any(piece.marker and piece.block in lists and at not in positions for at, piece in around.items())
-    prose = (around[at] for at in positions if around[at].kind != Kind.CODE)
-    left_out |= any(piece.text.endswith(":") and piece.position + 1 not in positions for piece in prose)
-    return Quote(window, tuple(around[at] for at in sorted(positions)), chance, left_out)
+    pieces = tuple(around[at] for at in sorted(positions))
+    return Quote(window, pieces, chance, _is_partial(positions, around))
+
+
+def _is_partial(positions: set[int], around: Surroundings) -> bool:
+    """Whether these pieces leave out what a colon announces, or an item of one of their lists."""
+    quoted_lists = set()
+    for at in positions:
+        piece = around[at]
+        if piece.kind != Kind.CODE and piece.text.endswith(":") and at + 1 not in positions:
+            return True
+        if piece.kind in (Kind.ITEM, Kind.STEP):
+            quoted_lists.add(piece.block)
+    return any(piece.marker and piece.block in quoted_lists and at not in positions for at, piece in around.items())
 
 
 class _Draft:
@@ -91,23 +110,35 @@ class _Draft:
         self.around = around
         self.chance_of: dict[tuple[int, int], float] = defaultdict(float)
         self.window_of: dict[tuple[int, int], Window] = {}
-        places = ((window, piece) for window in windows for piece in window.pieces)
-        for (window, piece), chance in zip(places, chances.tolist(), strict=True):
-            self.chance_of[window.section, piece.position] += chance
-            self.window_of.setdefault((window.section, piece.position), window)
+        places = []
+        for window in windows:
+            for piece in window.pieces:
+                place = (window.section, piece.position)
+                places.append(place)
+                self.window_of.setdefault(place, window)
+        for place, chance in zip(places, chances.tolist(), strict=True):
+            self.chance_of[place] += chance  # a piece may be in several windows
         self.held: dict[int, set[int]] = {}  # the positions of each quoted section
-        self.windows: dict[int, Window] = {}
+        self.windows: dict[int, Window] = {}  # the one that each quoted section cites
 
-    def worth(self, section: int, positions: Iterable[int]) -> float:
+    def chance(self, section: int, positions: Iterable[int]) -> float:
         return sum(self.chance_of.get((section, at), 0.0) for at in positions)
 
     def length(self, section: int, positions: Iterable[int]) -> int:
         return sum(size(self.around[section][at]) for at in positions)
 
-    def says(self, text: str) -> bool:
-        return any(self.around[section][at].text == text for section, held in self.held.items() for at in held)
+    def total_length(self) -> int:
+        return sum(self.length(section, held) for section, held in self.held.items())
+
+    def has_text(self, text: str) -> bool:
+        for section, held in self.held.items():
+            for at in held:
+                if self.around[section][at].text == text:
+                    return True
+        return False
 
     def addition(self, section: int, positions: set[int]) -> set[int]:
+        """The new positions that quoting these would bring in."""
         held = self.held.get(section, set())
         return joined(held | positions, self.around[section]) - held
 
@@ -116,10 +147,11 @@ class _Draft:
         self.held.setdefault(section, set()).update(positions)
 
     def quotes(self) -> list[Quote]:
-        return [
-            make_quote(self.windows[section], held, self.around[section], self.worth(section, held))
-            for section, held in self.held.items()
-        ]
+        quotes = []
+        for section, held in self.held.items():
+            chance = self.chance(section, held)
+            quotes.append(make_quote(self.windows[section], held, self.around[section], chance))
+        return quotes
 
 
 def choose_quotes(
@@ -134,29 +166,39 @@ def choose_quotes(
     `chances` has one for each piece of each window. `wants_list` is the chance that half a list would not do.
     """
     draft = _Draft(windows, chances, around)
-    best, *others = sorted(draft.chance_of, key=lambda place: -draft.chance_of[place])[:_CONSIDERED]
-    section, position = best
-    piece = around[section][position]
-    draft.add(section, position, draft.addition(section, whole(piece, around[section])))
-    rest = draft.addition(section, list_of(piece, around[section]))
-    gain = draft.worth(section, rest) + wants_list * draft.worth(section, draft.held[section])
-    if gain >= word_cost * (draft.length(section, rest) + _ADDITION + _ALTERNATIVE * (piece.kind == Kind.ROW)):
-        draft.add(section, position, rest)
+    likeliest = sorted(draft.chance_of, key=lambda place: -draft.chance_of[place])
+    (section, position), *others = likeliest[:_CONSIDERED_PIECES]
+    best = around[section][position]
+    draft.add(section, position, draft.addition(section, whole(best, around[section])))
+    _add_list_if_worthwhile(draft, section, best, word_cost, wants_list)
     for section, position in others:
-        _add_if_worthwhile(draft, section, around[section][position], word_cost)
+        _add_piece_if_worthwhile(draft, section, around[section][position], word_cost)
     return draft.quotes()
 
 
-def _add_if_worthwhile(draft: _Draft, section: int, piece: Piece, word_cost: float) -> None:
+def _cost(length: int, word_cost: float, *, is_other_case: bool) -> float:
+    """The chance of holding the answer that an addition of this length must bring."""
+    return word_cost * (length + _ADDITION_COST + _OTHER_CASE_COST * is_other_case)
+
+
+def _add_list_if_worthwhile(draft: _Draft, section: int, piece: Piece, word_cost: float, wants_list: float) -> None:
+    rest = draft.addition(section, list_of(piece, draft.around[section]))
+    gain = draft.chance(section, rest) + wants_list * draft.chance(section, draft.held[section])
+    cost = _cost(draft.length(section, rest), word_cost, is_other_case=piece.kind == Kind.ROW)
+    if gain >= cost:
+        draft.add(section, piece.position, rest)
+
+
+def _add_piece_if_worthwhile(draft: _Draft, section: int, piece: Piece, word_cost: float) -> None:
     is_new_section = section not in draft.held
-    if draft.says(piece.text) or (is_new_section and len(draft.held) == MOST_QUOTES):
+    if draft.has_text(piece.text) or (is_new_section and len(draft.held) == MOST_QUOTES):
         return
-    new = draft.addition(section, whole(piece, draft.around[section]))
+    around = draft.around[section]
+    new = draft.addition(section, whole(piece, around))
     length = draft.length(section, new)
-    total = length + sum(draft.length(own, held) for own, held in draft.held.items())
-    is_other_case = any(draft.around[section][at].kind in (Kind.ROW, Kind.LABEL) for at in new)
-    cost = word_cost * (length + _ADDITION + _ALTERNATIVE * (is_new_section or is_other_case))
-    if draft.worth(section, new) >= cost and total <= _READ_WORDS:
+    has_row_or_label = any(around[at].kind in (Kind.ROW, Kind.LABEL) for at in new)
+    cost = _cost(length, word_cost, is_other_case=is_new_section or has_row_or_label)
+    if draft.chance(section, new) >= cost and draft.total_length() + length <= _MOST_WORDS:
         draft.add(section, piece.position, new)
 
 
