@@ -1,7 +1,5 @@
 """The ParlAI agent: messages in, metrics out, and no tensor maths."""
 
-import math
-import random
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,31 +16,28 @@ from parlai.core.torch_generator_agent import TorchGeneratorAgent
 from parlai.utils.distributed import all_gather_list
 from parlai.utils.misc import warn_once
 
-from kg_bart_agent import extensions
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.assistant.pools import training_pool
+from kg_bart_agent.assistant.pools import training_pool, untold_pool
 from kg_bart_agent.assistant.write import Writer
 from kg_bart_agent.citing import best_match
 from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.errors import KgBartError
+from kg_bart_agent.evaluation import EvalStep
 from kg_bart_agent.model.checkpoint import Checkpoint
 from kg_bart_agent.model.training import Objective
-from kg_bart_agent.pipeline import Pipeline, Plan
+from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.plugin import messages, metrics, options
 from kg_bart_agent.plugin.dictionary import BartDictionary
+from kg_bart_agent.plugin.loading import load_network, load_selector
 from kg_bart_agent.plugin.optimizer import Optimization
 from kg_bart_agent.plugin.patches import report_briefly
 from kg_bart_agent.plugin.run import Run, task_name
 from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.engine import Engine, drop_training_weights
-from kg_bart_agent.runtime.selector import Selector
 from kg_bart_agent.tasks.grounded import KnowledgeCheck, supplies, with_knowledge
 from kg_bart_agent.tasks.identity import data_hashes
-from kg_bart_agent.values import NO_PASSAGE, Example, Passage, Replies, Reply, Style, Turn, as_dicts, check_length
-from kg_bart_agent.words import share, terms
-
-TOLD = 0.5  # a self-chat has told a passage once this share of its words has been said
+from kg_bart_agent.values import Example, Replies, Style, Turn, check_length
 
 
 class KgBartAgent(TorchGeneratorAgent):
@@ -85,41 +80,26 @@ class KgBartAgent(TorchGeneratorAgent):
         opt["init_model"] = modelzoo_path(opt.get("datapath"), given.get("init_model"))
         self.run = Run(opt, data_hashes)
         self.run.end_training()
-        self.selector = _load_selector(opt["selector"]) if opt["selector"] else None
+        self.selector = load_selector(opt["selector"]) if opt["selector"] else None
         if self.selector is not None and self.run.training:
             warn_once("--selector is not trained, and ranks only in validation. Training steps use the model's own.")
         self.knowledge_check = KnowledgeCheck()
-        self._load_network(opt)
+        self.network, self.saved = load_network(opt, self.run)
         self.network.bart.checkpoint_activations = opt["checkpoint_activations"]
         self.optimization: Optimization | None = None
         self._pipeline: Pipeline | None = None
         super().__init__(opt)
         self._number_training_updates = self.saved.progress.get("updates", 0)
 
-        phrases = [phrase for _, same_size in self.beam_block_list.items() for phrase in same_size]
-        self.decoding = options.decoding(opt, tuple(map(tuple, phrases)))
+        blocked: list[tuple[int, ...]] = []
+        for _, same_length in self.beam_block_list.items():
+            blocked += map(tuple, same_length)
+        self.decoding = options.decoding(opt, tuple(blocked))
         models = Models(opt["precision"], self.network.device, reranker=opt["reranker"])
         self.assistant = Assistant(opt["knowledge_base"], models, opt["knowledge_top_k"])
         self.writer = Writer(Replies(opt["replies"]), models, lambda: self.pipeline)
         # Refuse a wrong precision now, not at the first step.
         self._precision("training" if self.run.training else "decoding")
-
-    def _load_network(self, opt: Opt) -> None:
-        """Also resolves the options, which depend on the saved model."""
-        path, resuming = self.run.source()
-        saved = Checkpoint.read(path) if path else None
-        architecture = options.resolve(opt, saved, resuming=resuming)
-        self.run.open(path, saved if resuming else None)
-        if saved is None:
-            saved = Checkpoint.new(opt["bart_model"], architecture)
-        elif not resuming:
-            saved = replace(saved, optimizer={}, progress={})
-        saved = replace(saved, architecture=architecture, bart_model=opt["bart_model"])
-        if opt["seed"] is not None:  # each worker, and each resumed run, draws other turns
-            random.seed(f"{opt['seed']} {opt.get('rank', 0)} {saved.progress.get('updates', 0)}")
-            torch.manual_seed(random.getrandbits(63))
-        self.network = saved.build(opt["dropout"])
-        self.saved = replace(saved, weights={})  # the network has them now
 
     def _precision(self, work: str) -> str:
         return precision.resolve(self.opt["precision"], self.network.device, self.network.bart.shape.d_model, work)
@@ -135,11 +115,12 @@ class KgBartAgent(TorchGeneratorAgent):
         if path and not Path(path).is_file():
             raise KgBartError(f"There is no file {path}. Check --beam-block-list-filename.")
         blocked = super()._load_beam_block_list()
-        for line in Path(path).read_text().splitlines() if path else ():
-            for phrase in (line.strip(), line.strip().lower(), line.strip().title()):
-                if phrase:  # inside a sentence, BART's tokens carry the space before them
-                    blocked._add_literal(f" {phrase}")
-                    blocked._add_literal(f" {phrase}s")
+        lines = Path(path).read_text().splitlines() if path else []
+        for phrase in filter(None, map(str.strip, lines)):
+            for spelling in (phrase, phrase.lower(), phrase.title()):
+                # Inside a sentence, BART's tokens carry the space before them.
+                blocked._add_literal(f" {spelling}")
+                blocked._add_literal(f" {spelling}s")
         return blocked
 
     def build_dictionary(self) -> BartDictionary:
@@ -197,7 +178,7 @@ class KgBartAgent(TorchGeneratorAgent):
             return Turn(history.utterances(), pool, history.topic, messages.reply_style(obs, Style.WIZARD))
         turn = Turn(history.utterances(), (), history.topic, messages.reply_style(obs, Style.VOICE))
         if self.self_chat_base is not None:
-            return replace(turn, pool=_untold(self.self_chat_base, turn), style=Style.WIZARD)
+            return replace(turn, pool=untold_pool(self.self_chat_base, turn), style=Style.WIZARD)
         if "labels" in obs:
             return replace(turn, pool=training_pool(self.core.assistant.base, turn))
         if self.core.selector is not None:
@@ -226,10 +207,12 @@ class KgBartAgent(TorchGeneratorAgent):
         batch = messages.HostBatch(**super().batchify(obs_batch, sort=False))
         if batch.batchsize:
             valid = [obs_batch[index] for index in batch.valid_indices]
-            batch.examples = [obs["example"] for obs in valid]
             batch.supplies = supplies(valid)
-            batch.answers = [obs.get("answer") for obs in valid]
-            batch.candidates = [list(obs.get("label_candidates") or ()) for obs in valid]
+            batch.examples, batch.answers, batch.candidates = [], [], []
+            for obs in valid:
+                batch.examples.append(obs["example"])
+                batch.answers.append(obs.get("answer"))
+                batch.candidates.append(list(obs.get("label_candidates") or ()))
         return batch
 
     def batch_act(self, observations: list[Message] | Batch) -> list[Message]:
@@ -246,7 +229,8 @@ class KgBartAgent(TorchGeneratorAgent):
         if self.opt["knowledge_base"] or not (self.opt["require_knowledge"] and self.opt["knowledge_top_k"]):
             return
         is_prepared = isinstance(observations, Batch)  # by a worker of --num-workers
-        for supply in getattr(observations, "supplies", ()) if is_prepared else supplies(observations):
+        supplied = getattr(observations, "supplies", ()) if is_prepared else supplies(observations)
+        for supply in supplied:
             self.core.knowledge_check.count(supply)
 
     def reset(self) -> None:
@@ -255,7 +239,7 @@ class KgBartAgent(TorchGeneratorAgent):
             self.core.knowledge_check.verify()
         super().reset()
 
-    def _record(self, named: metrics.Metrics) -> None:
+    def record_metrics(self, named: metrics.Metrics) -> None:
         for name, values in named.items():
             self.record_local_metric(name, values)
 
@@ -275,7 +259,8 @@ class KgBartAgent(TorchGeneratorAgent):
         self.run.stepped(self)
         if losses := self.optimization.step(batch):
             selection, gold_ranks, replies = losses.details()
-            self._record(metrics.reply_metrics(replies, batch.examples) | metrics.recall_metrics(gold_ranks))
+            self.record_metrics(metrics.reply_metrics(replies, batch.examples))
+            self.record_metrics(metrics.recall_metrics(gold_ranks))
             self.record_local_metric("know_loss", AverageMetric.many(selection))
         self.saved.trained_on.update(map(metrics.turn_hash, batch.examples))
 
@@ -288,7 +273,7 @@ class KgBartAgent(TorchGeneratorAgent):
         self.run.validated(metrics_dict)
 
     def save_nonprimary(self, path: str | None = None) -> None:
-        """The loop has every worker call this or `save`, so here they pool the turns that they met."""
+        """The loop has every worker call this or `save`, so here they merge the turns that they trained on."""
         self.core.knowledge_check.verify()
         self.core.saved.trained_on.update(*all_gather_list(self.core.saved.trained_on))
 
@@ -317,72 +302,4 @@ class KgBartAgent(TorchGeneratorAgent):
 
     @torch.inference_mode()
     def eval_step(self, batch: Batch) -> Output:
-        """A turn over a knowledge base has the assistant's answer. BART still scores its label, if it has one."""
-        examples, pipeline = batch.examples, self.pipeline
-        answers = {row: answer for row, answer in enumerate(batch.answers) if answer}
-        is_labelled = any(example.reply is not None or example.gold for example in examples)
-        output, replies = Output(), [Reply("")] * len(examples)
-        if is_labelled or self.rank_candidates or len(answers) < len(examples):
-            gold = [example.gold for example in examples] if self.opt["gold_knowledge"] else None
-            plan = pipeline.plan([example.turn for example in examples], gold)
-            self._score(plan, batch, output)
-            if self.skip_generation or len(answers) == len(examples):
-                replies = [Reply("", passages) for passages in plan.passages]
-            else:
-                replies = pipeline.reply(plan)
-        write = replace(self.core.writer, mode=Replies.QUOTED) if self.skip_generation else self.core.writer
-        for row, reply in zip(answers, write(list(answers.values())), strict=True):
-            replies[row] = reply
-        output.passages = [as_dicts(reply.passages) for reply in replies]
-        if not self.skip_generation:
-            output.text = [reply.text for reply in replies]
-            output.citations = [as_dicts(reply.citations) for reply in replies]
-            output.beam_texts = [list(reply.alternatives) for reply in replies]
-        return output
-
-    def _score(self, plan: Plan, batch: Batch, output: Output) -> None:
-        examples = batch.examples
-        if any(example.gold for example in examples):
-            pairs = zip(batch.answers, plan.rankings, strict=True)
-            rankings = [[*answer.ranking, NO_PASSAGE.scored(-math.inf)] if answer else own for answer, own in pairs]
-            self._record(metrics.selection_metrics(rankings, examples))
-        if any(example.reply is not None for example in examples):
-            self._score_replies(plan, examples, output)
-        if self.rank_candidates:
-            ranked = [self.pipeline.rank(plan, row, texts) for row, texts in enumerate(batch.candidates)]
-            output.text_candidates = [list(scores) for scores in ranked]
-            output.cand_scores = [list(scores.values()) for scores in ranked]
-
-    def _score_replies(self, plan: Plan, examples: list[Example], output: Output) -> None:
-        network = self.core.network
-        replies = [example.reply or "" for example in examples]
-        likelihood = network.likelihood(plan.memory, replies)
-        self._record(metrics.reply_metrics(likelihood, examples))
-        met = [int(metrics.turn_hash(example) in self.core.saved.trained_on) for example in examples]
-        cut = [[tokens.dropped > 0 for tokens in network.vocabulary.passages(row)] for row in plan.passages]
-        self.record_local_metric("trained_on", AverageMetric.many(met))
-        self.record_local_metric("know_trunc", [AverageMetric(sum(row), len(row)) for row in cut])
-        if self.opt.get("verbose") or "token_losses" in self.opt.get("display_add_fields", ""):
-            labels = [network.vocabulary.reply(reply, self.label_truncate) for reply in replies]
-            output.token_losses = [
-                [(self.dict[token], loss) for token, loss in zip(label, losses, strict=False)]
-                for label, losses in zip(labels, likelihood.losses.tolist(), strict=True)
-            ]
-
-
-def _load_selector(name: str) -> Selector:
-    kind = extensions.load(name, "--selector")
-    if not (isinstance(kind, type) and issubclass(kind, Selector)):
-        raise KgBartError(f"--selector {name} must be a subclass of kg_bart_agent.Selector.")
-    try:
-        return kind()
-    except TypeError as error:
-        raise KgBartError(f"--selector {name} needs a `__call__`, and is built with no arguments ({error}).") from error
-
-
-def _untold(base: KnowledgeBase, turn: Turn) -> tuple[Passage, ...]:
-    """A pool without what either side of a self-chat has said. The first line is its topic."""
-    said = [terms(line.text) for line in turn.history]
-    opening = turn.history[0].text if turn.history else ""
-    pool = training_pool(base, replace(turn, topic=turn.topic or opening))
-    return tuple(passage for passage in pool if all(share(terms(passage.text), line) < TOLD for line in said))
+        return EvalStep(self, batch).run()

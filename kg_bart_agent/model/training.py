@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from kg_bart_agent.values import NO_PASSAGE, Example, Passage
 
 GOLD_ALONE = 0.3  # how often a ranked memory holds the gold alone, as it nearly does when the selector is sure
 FLOW_RATE = 10.0  # times the adapters' learning rate
-PROJECTION_RATE = 0.1
+PROJECTION_RATE = 0.1  # likewise
 TEACHER_TEMPERATURE = 2.0  # the reranker's logits are so far apart that its softmax would be a hard label
 
 
@@ -29,8 +29,8 @@ class Losses:
 
     def details(self) -> tuple[list[float], list[int], Likelihood]:
         """For each example: its selection loss, its gold's rank among the drawn (0 is best), and its reply."""
-        selected, gold_ranks, losses, correct = self._details.wait()
-        return selected.tolist(), gold_ranks.tolist(), Likelihood(losses, correct, self._lengths)
+        selection_losses, gold_ranks, losses, correct = self._details.wait()
+        return selection_losses.tolist(), gold_ranks.tolist(), Likelihood(losses, correct, self._lengths)
 
 
 def with_gold(example: Example) -> Example:
@@ -41,11 +41,13 @@ def with_gold(example: Example) -> Example:
     """
     if set(example.gold) <= set(example.turn.candidates):
         return example
-    pool, placed = example.turn.candidates[:-1], []
+    pool = example.turn.candidates[:-1]  # without the choice to use no passage
+    placed = []
     for gold in example.gold:
         if gold != NO_PASSAGE and gold not in pool:
             own_article = [passage for passage in pool if passage.title == gold.title]
-            neighbour = random.Random(f"{example.reply} {gold.text}").choice(own_article or pool or [gold])
+            chance = random.Random(f"{example.reply} {gold.text}")  # the same place in every epoch
+            neighbour = chance.choice(own_article or pool or [gold])
             gold = replace(gold, title=gold.title or neighbour.title)
             pool.insert(pool.index(neighbour) if pool else 0, gold)
         placed.append(gold)
@@ -55,8 +57,31 @@ def with_gold(example: Example) -> Example:
 def forced_memory(example: Example, size: int) -> list[Passage]:
     """Teacher forcing: the gold passage, then the first other passages of its article."""
     gold = example.gold[0]
-    article = [p for p in example.turn.candidates if p.title == gold.title and p != gold]
+    article = [passage for passage in example.turn.candidates if passage.title == gold.title and passage != gold]
     return [gold, *article][:size]
+
+
+def _drawn_scores(draw: Draw, scores: Tensor) -> list[dict[Passage, float]]:
+    """For each example, the score of each of its own drawn candidates."""
+    found = []
+    for drawn, row in zip(draw.own, scores.tolist(), strict=True):
+        found.append({passage: row[draw.column[passage]] for passage in drawn})
+    return found
+
+
+def _memory_states(
+    contexts: Sequence[Tensor],
+    memories: Sequence[Sequence[Passage]],
+    states: dict[Passage, Tensor],
+    passage_scores: Sequence[dict[Passage, float]],
+) -> list[MemoryStates]:
+    """What the decoder reads for each example. A passage with no score, as in a forced memory, gets 0."""
+    recalled = []
+    for context, memory, score_of in zip(contexts, memories, passage_scores, strict=True):
+        memory_states = [states[passage] for passage in memory]
+        memory_scores = [score_of.get(passage, 0.0) for passage in memory]
+        recalled.append(MemoryStates(context, memory_states, memory_scores))
+    return recalled
 
 
 class Objective(nn.Module):
@@ -64,19 +89,21 @@ class Objective(nn.Module):
 
     def __init__(self, network: KgBart, max_knowledge: int, top_k: int, key_penalty: float = 0.0) -> None:
         super().__init__()
+        self.network = network
+        self.max_knowledge = max_knowledge
+        self.top_k = top_k
         self.key_penalty = key_penalty
-        self.network, self.max_knowledge, self.top_k = network, max_knowledge, top_k
         self.precision = "fp32"
         self.random = random.Random(torch.initial_seed())
         self.replay = selection.FlowReplay(self.random)
 
     def parameter_groups(self, rate: float) -> list[dict[str, object]]:
-        """Adapters take a rate that would shake the projections and barely move the flow network."""
+        """The adapters' learning rate is too high for the projections, and too low for the flow network."""
+        adapters = self.network.architecture.lora_rank > 0
         groups: dict[float, list[Tensor]] = {1.0: []}
         for name, parameter in self.network.named_parameters():
             if not parameter.requires_grad:
                 continue
-            adapters = self.network.architecture.lora_rank > 0
             scale = PROJECTION_RATE if adapters and "_projection" in name else 1.0
             if name.startswith("flow."):
                 scale = FLOW_RATE if adapters else FLOW_RATE / PROJECTION_RATE
@@ -96,31 +123,34 @@ class Objective(nn.Module):
 
         is_ranked = network.architecture.ranked_memory
         memories = [] if is_ranked else [forced_memory(example, self.top_k) for example in examples]
-        recallable = draw.column if is_ranked else chain(*memories)
-        contexts, states, markers = self._read(examples, recallable if network.selector is None else (), draw.column)
-        products = network.products(network.queries(markers[: len(examples)]), network.keys(markers[len(examples) :]))
+        recallable: Iterable[Passage] = ()
+        if network.selector is None:  # with one encoder, one pass serves both selection and the memory
+            recallable = draw.column if is_ranked else chain(*memories)
+        contexts, states, markers = self._encode(examples, recallable, draw.column)
+        queries = network.queries(markers[: len(examples)])
+        keys = network.keys(markers[len(examples) :])
+        products = network.products(queries, keys)  # [examples, passages]
 
         gold = draw.gold(examples)
         scores = products if network.flow is None else network.scores(products, draw.table(draw.own))
         gold_score = scores.masked_fill(~gold, -torch.inf).amax(-1, keepdim=True)
         gold_ranks = (scores > gold_score).sum(-1)
-        selected, selection_loss = self._selection_loss(examples, draw, products, gold)
+        example_losses, selection_loss = self._selection_loss(examples, draw, products, gold)
 
-        own_scores: list[dict[Passage, float]] = [{} for _ in examples]
+        passage_scores: list[dict[Passage, float]] = [{} for _ in examples]
         if is_ranked:
-            for own, drawn, row in zip(own_scores, draw.own, scores.tolist(), strict=True):
-                own.update((passage, row[draw.column[passage]]) for passage in drawn)
-            memories = list(map(self.ranked_memory, examples, own_scores))
-        if network.selector is not None:
-            contexts, states, _ = self._read(examples, chain(*memories), ())
-        recalled = []
-        for context, memory, own in zip(contexts, memories, own_scores, strict=True):
-            recalled.append(MemoryStates(context, [states[p] for p in memory], [own.get(p, 0.0) for p in memory]))
+            passage_scores = _drawn_scores(draw, scores)
+            memories = list(map(self.ranked_memory, examples, passage_scores))
+        if network.selector is not None:  # the first pass was through selection's own encoder
+            contexts, states, _ = self._encode(examples, chain(*memories), ())
+        recalled = _memory_states(contexts, memories, states, passage_scores)
+        labels = [example.reply or "" for example in examples]
         with self._autocast():
-            replies = network.likelihood(network.memory(recalled), [example.reply or "" for example in examples])
+            replies = network.likelihood(network.memory(recalled), labels)
 
         total = selection_loss + flow_loss + replies.losses.sum() / sum(replies.lengths)
-        return Losses(total, AsyncHostCopy(selected, gold_ranks, replies.losses, replies.correct), replies.lengths)
+        details = AsyncHostCopy(example_losses, gold_ranks, replies.losses, replies.correct)
+        return Losses(total, details, replies.lengths)
 
     def _flow(self, examples: Sequence[Example]) -> tuple[list[list[float]], Tensor | float]:
         """Each candidate's flow log-probability, and the flow network's loss."""
@@ -140,7 +170,9 @@ class Objective(nn.Module):
             drawn = selection.draw_candidates(example, odds, self.max_knowledge, self.random)
             score_of = dict(zip(example.turn.candidates, scores, strict=True))
             own.append({passage: score_of[passage] for passage in drawn})
-        column = {passage: at for at, passage in enumerate(dict.fromkeys(chain(*own)))}
+        column: dict[Passage, int] = {}
+        for passage in chain(*own):
+            column.setdefault(passage, len(column))
         return Draw(own, column, self.network.device)
 
     def _selection_loss(
@@ -154,46 +186,55 @@ class Objective(nn.Module):
         losses = selection.paper_loss(products, gold)  # the negatives of the whole batch are pooled
         if not any(example.distil for example in examples):
             return losses, losses.mean()
-        distilled = selection.distillation_loss(products, draw.table(self._teacher_scores(examples, draw)))
+        teacher = draw.table(self._teacher_scores(examples, draw))
+        distilled = selection.distillation_loss(products, teacher)
         return losses, (losses + distilled).mean()
 
     def _teacher_scores(self, examples: Sequence[Example], draw: Draw) -> list[dict[Passage, float]]:
-        """What the filter's reranker makes of the drawn candidates, for each example that asks for it."""
-        judged: list[list[Passage]] = []
-        pairs = []
-        for example, own in zip(examples, draw.own, strict=True):
-            passages = [passage for passage in own if passage != NO_PASSAGE] if example.distil else []
-            judged.append(passages)
-            pairs += [(example.turn.message, f"{passage.title}: {passage.text}") for passage in passages]
+        """The filter's reranker's scores of the drawn candidates, for each example that asks for them."""
+        places, pairs = [], []
+        for row, (example, drawn) in enumerate(zip(examples, draw.own, strict=True)):
+            for passage in drawn:
+                if example.distil and passage != NO_PASSAGE:
+                    places.append((row, passage))
+                    pairs.append((example.turn.message, f"{passage.title}: {passage.text}"))
         logits = shared_reranker(self.precision, self.network.device)(pairs)
-        scores = (logit / TEACHER_TEMPERATURE for logit in logits)
-        return [dict(zip(passages, islice(scores, len(passages)), strict=True)) for passages in judged]
+        scores: list[dict[Passage, float]] = [{} for _ in examples]
+        for (row, passage), logit in zip(places, logits, strict=True):
+            scores[row][passage] = logit / TEACHER_TEMPERATURE
+        return scores
 
     def ranked_memory(self, example: Example, scores: dict[Passage, float]) -> list[Passage]:
-        """The gold passage among the selector's real best, so the decoder learns how far to trust it."""
+        """The gold passage and the selector's best others, so the decoder learns how far to trust the scores."""
         gold = example.gold[0]
         if gold == NO_PASSAGE or self.random.random() < GOLD_ALONE:
             return [gold][: self.top_k]
-        rivals = sorted(scores.keys() - {gold}, key=lambda p: (-scores[p], p.title, p.text))
+        rivals = sorted(scores.keys() - {gold}, key=lambda passage: (-scores[passage], passage.title, passage.text))
         return [gold, *rivals][: self.top_k]
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def _read(
-        self, examples: Sequence[Example], recallable: Iterable[Passage], contending: Iterable[Passage]
+    def _encode(
+        self, examples: Sequence[Example], recallable: Iterable[Passage], candidates: Iterable[Passage]
     ) -> tuple[list[Tensor], dict[Passage, Tensor], Tensor]:
-        """Encode each distinct passage once.
+        """Encode each distinct passage once. The `recallable` ones are those that a memory may hold.
 
         Gives the states of each context, those of each recallable passage, and the state of
-        each context's query token and then of each contending passage's key token.
+        each context's query token and then of each candidate's key token.
         """
         network, count = self.network, len(examples)
-        whole, keyed = dict.fromkeys(recallable), dict.fromkeys(contending)
-        place = {passage: at for at, passage in enumerate(whole | keyed, count)}
+        needs_states = dict.fromkeys(recallable)
+        needs_key = dict.fromkeys(candidates)
+        passages = list(needs_states | needs_key)  # those that need only a key come last
+        key_only = len(passages) - len(needs_states)
         contexts = [network.context(example.turn) for example in examples]
-        sequences = [*contexts, *network.vocabulary.passages(list(place))]
+        sequences = [*contexts, *network.vocabulary.passages(passages)]
         with self._autocast():
-            states, markers = network.encode(sequences, key_only=len(place) - len(whole), selecting=bool(keyed))
-        rows = send([*range(count), *(place[passage] for passage in keyed)], network.device)
-        return states[:count], dict(zip(whole, states[count:], strict=True)), markers.index_select(0, rows)
+            states, markers = network.encode(sequences, key_only=key_only, selecting=bool(needs_key))
+
+        row_of = {passage: row for row, passage in enumerate(passages, count)}
+        key_rows = [row_of[passage] for passage in needs_key]
+        marker_rows = send([*range(count), *key_rows], network.device)
+        passage_states = dict(zip(needs_states, states[count:], strict=True))
+        return states[:count], passage_states, markers.index_select(0, marker_rows)

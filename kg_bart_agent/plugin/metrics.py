@@ -14,27 +14,32 @@ from kg_bart_agent.words import words
 Metrics = dict[str, list[Metric]]
 RECALLS = {"know_acc": 1, "know_r@5": 5, "know_r@10": 10}
 _UNSCORED = AverageMetric(0, 0)
+_EPSILON = 1e-300  # keeps the logarithm of a probability finite
 
 
 def reply_metrics(likelihood: Likelihood, examples: Sequence[Example]) -> Metrics:
-    losses, correct = likelihood.losses.sum(1).tolist(), likelihood.correct.sum(1).tolist()
-    counted = [example.reply is not None for example in examples]
-    rows = [
-        (loss, right, length) if count else (0.0, 0.0, 0)
-        for loss, right, length, count in zip(losses, correct, likelihood.lengths, counted, strict=True)
-    ]
-    return {
-        "loss": [AverageMetric(loss, length) for loss, _, length in rows],
-        "ppl": [PPLMetric(loss, length) for loss, _, length in rows],
-        "token_acc": [AverageMetric(right, length) for _, right, length in rows],
-        "token_em": [AverageMetric(int(0 < n == right), min(n, 1)) for _, right, n in rows],
-    }
+    losses = likelihood.losses.sum(1).tolist()
+    correct_tokens = likelihood.correct.sum(1).tolist()
+    metrics: Metrics = {"loss": [], "ppl": [], "token_acc": [], "token_em": []}
+    for example, loss, correct, length in zip(examples, losses, correct_tokens, likelihood.lengths, strict=True):
+        if example.reply is None:  # a turn with no label has no weight
+            loss, correct, length = 0.0, 0.0, 0
+        is_exact = length > 0 and correct == length
+        metrics["loss"].append(AverageMetric(loss, length))
+        metrics["ppl"].append(PPLMetric(loss, length))
+        metrics["token_acc"].append(AverageMetric(correct, length))
+        metrics["token_em"].append(AverageMetric(int(is_exact), min(length, 1)))
+    return metrics
 
 
 def gold_rank(ranking: Sequence[Passage], example: Example) -> float | None:
     """Of the best gold passage: 0 is first, infinity is not in the pool, and None is a turn with no gold."""
-    ranks = (rank for rank, passage in enumerate(ranking) if passage in example.gold)
-    return next(ranks, math.inf) if example.gold else None
+    if not example.gold:
+        return None
+    for rank, passage in enumerate(ranking):
+        if passage in example.gold:
+            return rank
+    return math.inf
 
 
 def selected_f1(ranking: Sequence[Passage], example: Example) -> F1Metric:
@@ -43,10 +48,12 @@ def selected_f1(ranking: Sequence[Passage], example: Example) -> F1Metric:
 
 
 def recall_metrics(ranks: Sequence[float | None]) -> Metrics:
-    return {
-        name: [_UNSCORED if rank is None else AverageMetric(int(rank < k)) for rank in ranks]
-        for name, k in RECALLS.items()
-    }
+    metrics: Metrics = {}
+    for name, k in RECALLS.items():
+        metrics[name] = []
+        for rank in ranks:
+            metrics[name].append(_UNSCORED if rank is None else AverageMetric(int(rank < k)))
+    return metrics
 
 
 def selection_metrics(rankings: Sequence[Sequence[Passage]], examples: Sequence[Example]) -> Metrics:
@@ -54,14 +61,15 @@ def selection_metrics(rankings: Sequence[Sequence[Passage]], examples: Sequence[
     metrics: Metrics = {"know_loss": [], "know_sel_f1": [], "know_missing": []}
     for ranking, example in zip(rankings, examples, strict=True):
         found = [passage for passage in ranking if passage in example.gold]
-        mass = sum(math.exp(passage.score) for passage in found)
-        metrics["know_loss"].append(AverageMetric(-math.log(mass + 1e-300)) if found else _UNSCORED)
+        probability = sum(math.exp(passage.score) for passage in found)
+        metrics["know_loss"].append(AverageMetric(-math.log(probability + _EPSILON)) if found else _UNSCORED)
         metrics["know_missing"].append(AverageMetric(int(not found)) if example.gold else _UNSCORED)
         metrics["know_sel_f1"].append(selected_f1(ranking, example))
-    return recall_metrics(list(map(gold_rank, rankings, examples))) | metrics
+    ranks = list(map(gold_rank, rankings, examples))
+    return recall_metrics(ranks) | metrics
 
 
 def turn_hash(example: Example) -> int:
-    """Eight bytes that recognise a turn again, by its message and reply, and cannot restore it."""
+    """An eight-byte hash of a turn's message and reply. The text cannot be recovered from it."""
     text = " ".join([*words(example.turn.message), "/", *words(example.reply or "")])
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
