@@ -17,10 +17,13 @@ _STOCK_FOLDERS = {"wizard_of_internet": "wizard_of_interent"}  # as ParlAI spell
 
 
 def data_hashes(opt: Opt) -> Hashes:
-    """By what to call each in a message."""
+    """Each hash is under the name that an error message gives its data, such as `--task`."""
     tasks = _tasks(opt.get("task"))
     validated = _tasks(opt.get("evaltask")) or tasks
-    hashes = {"--task": digest(list(map(_task, tasks))), "--evaltask": digest(list(map(_task, validated)))}
+    hashes = {
+        "--task": digest(list(map(_task, tasks))),
+        "--evaltask": digest(list(map(_task, validated))),
+    }
     parser = ParlaiParser(False, False)
     for task in dict.fromkeys([*tasks, *validated]):
         parser.add_task_args(task, opt)
@@ -49,24 +52,34 @@ def _task(task: str) -> list[object]:
 
 
 def _content(value: object) -> object:
-    """What is in the file, folder or files with a prefix that an option names. Any other value stands for itself."""
+    """The hashes of the file, folder or file prefix that an option names. Any other value is returned as it is."""
     if not (isinstance(value, str) and value.strip()):
         return value
     try:
         path = Path(value).expanduser()
-        return _file_hash(path) if path.is_file() else _data_files(path) or value
+        if path.is_file():
+            return _file_hash(path)
+        return _data_files(path) or value
     except (OSError, RuntimeError, ValueError):  # it cannot be a path, or its teacher will say what is wrong
         return value
 
 
 def _data_files(path: Path) -> dict[str, str]:
+    """The hash of each data file in a folder and its subfolders, or else of each `PATH_NAME`, by its name."""
+    files = {}
     if path.is_dir():
-        files = {file.relative_to(path).as_posix(): file for file in (*path.glob("*"), *path.glob("*/*"))}
+        for file in (*path.glob("*"), *path.glob("*/*")):
+            files[file.relative_to(path).as_posix()] = file
     else:
         prefix = f"{path.name}_"
-        files = {file.name.removeprefix(prefix): file for file in path.parent.glob("*") if file.name.startswith(prefix)}
-    names = [name for name in sorted(files) if _DATA_FILE.fullmatch(Path(name).name)]
-    return {name: _file_hash(files[name]) for name in names}
+        for file in path.parent.glob("*"):
+            if file.name.startswith(prefix):
+                files[file.name.removeprefix(prefix)] = file
+    hashes = {}
+    for name in sorted(files):
+        if _DATA_FILE.fullmatch(Path(name).name):
+            hashes[name] = _file_hash(files[name])
+    return hashes
 
 
 def _file_hash(path: Path) -> str:
@@ -75,5 +88,7 @@ def _file_hash(path: Path) -> str:
 
 
 def _documents(path: str | None) -> list[bytes]:
-    """Not the base's own bytes, which change whenever it is indexed again."""
-    return sorted(document.digest or b"" for document in KnowledgeBase(path).documents()) if path else []
+    """The digests of a base's documents. The base's own bytes would change whenever it is indexed again."""
+    if not path:
+        return []
+    return sorted(document.digest or b"" for document in KnowledgeBase(path).documents())

@@ -23,6 +23,8 @@ from kg_bart_agent.tasks.episodes import (
 from kg_bart_agent.values import Passage, Style, Turn, Utterance
 from kg_bart_agent.words import share, terms, words
 
+_AROUND = 60  # characters on each side of an answer's offset
+
 
 @dataclass(frozen=True)
 class Question:
@@ -37,7 +39,9 @@ class Question:
 
 def read_questions(prefix: str) -> list[Question]:
     """The answerable questions of PREFIX_questions.jsonl."""
-    documents = {d.get("title"): d.get("text", "") for _, d in read_records(Path(f"{prefix}_documents.jsonl"))}
+    documents = {}
+    for _, document in read_records(Path(f"{prefix}_documents.jsonl")):
+        documents[document.get("title")] = document.get("text", "")
     questions = []
     for place, record in read_records(Path(f"{prefix}_questions.jsonl")):
         text, title, answers = record.get("question"), record.get("title"), record.get("answers")
@@ -46,9 +50,10 @@ def read_questions(prefix: str) -> list[Question]:
         if title not in documents:
             raise KgBartError(f"{place}: no document has the title {title!r}.")
         start = record.get("start")
-        around = documents[title][max(0, start - 60) : start + 60] if isinstance(start, int) else ""
+        around = documents[title][max(0, start - _AROUND) : start + _AROUND] if isinstance(start, int) else ""
         if answers:
-            questions.append(Question(text, clean(title), tuple(clean(str(a)) for a in answers), around))
+            cleaned = tuple(clean(str(answer)) for answer in answers)
+            questions.append(Question(text, clean(title), cleaned, around))
     return questions
 
 
@@ -75,13 +80,21 @@ class DefaultTeacher(EpisodeTeacher):
             base = KnowledgeBase(Path(folder, "documents.db"), create=True)
             if failures := indexing.index(base, [f"{prefix}_documents.jsonl"]).failures:
                 raise KgBartError(failures[0])
-            own = (q for q, name in zip(questions, splits, strict=True) if name == split)
-            return [episode for n, q in enumerate(own) if (episode := _episode(base, q, casual=n % 2 == 1))]
+            in_split = [question for question, name in zip(questions, splits, strict=True) if name == split]
+            episodes = []
+            for number, question in enumerate(in_split):
+                if episode := _episode(base, question, casual=number % 2 == 1):
+                    episodes.append(episode)
+            return episodes
 
 
 def _episode(base: KnowledgeBase, question: Question, *, casual: bool) -> Episode:
     """Empty if the pool misses the answer. A casual question has no capitals or punctuation."""
     text = " ".join(words(question.text)) if casual else question.text
     pool = training_pool(base, Turn((Utterance(text),)))
-    gold = sorted(filter(question.is_answered_by, pool), key=lambda p: -share(terms(question.around), terms(p.text)))
-    return [turn_fields(text, gold[0].text, pool, gold[:1]) | {"reply_style": Style.QUOTE}] if gold else []
+    answering = [passage for passage in pool if question.is_answered_by(passage)]
+    if not answering:
+        return []
+    # Several passages may hold the answer's words. The gold is the one most like the text at its offset.
+    gold = max(answering, key=lambda passage: share(terms(question.around), terms(passage.text)))
+    return [turn_fields(text, gold.text, pool, [gold]) | {"reply_style": Style.QUOTE}]

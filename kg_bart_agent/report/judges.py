@@ -18,6 +18,8 @@ from kg_bart_agent.runtime.devices import choose_device
 from kg_bart_agent.words import terms, words
 
 MASKED_LM = "FacebookAI/roberta-base"
+_MOST_TOKENS = 256  # that a judge reads
+_BATCH_SIZE = 16
 
 
 class Exchange(NamedTuple):
@@ -32,7 +34,7 @@ class Judge(Protocol):
     def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]: ...
 
 
-class _Public:
+class _StockModel:
     """A model on stock `transformers`, at this machine's best precision."""
 
     def __init__(self, name: str, kind: str) -> None:
@@ -48,10 +50,11 @@ class _Public:
         self.model.to(torch.bfloat16 if self.precision == "bf16" else torch.float32)
 
     def tokens(self, *columns: Sequence[str]) -> Any:
-        texts = ([encodable(text) for text in column] for column in columns)
-        return self.tokenizer(*texts, padding=True, truncation=True, max_length=256, return_tensors="pt").to(
-            self.device
-        )
+        texts = []
+        for column in columns:
+            texts.append([encodable(text) for text in column])
+        batch = self.tokenizer(*texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
+        return batch.to(self.device)
 
 
 def overlap(passage: str, reply: str) -> float:
@@ -60,7 +63,7 @@ def overlap(passage: str, reply: str) -> float:
     return sum(word in known for word in own) / max(1, len(own))
 
 
-class Groundedness(_Public):
+class Groundedness(_StockModel):
     """From 0 to 1, for the passage that supports the reply best: the mean of entailment and word overlap."""
 
     models: ClassVar[tuple[str, ...]] = (ENTAILMENT,)
@@ -68,20 +71,35 @@ class Groundedness(_Public):
     def __init__(self) -> None:
         super().__init__(ENTAILMENT, "AutoModelForSequenceClassification")
 
-    @torch.inference_mode()
     def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]:
-        pairs = {(passage, e.reply) for e in exchanges for passage in e.passages}
-        ordered = sorted(pairs, key=lambda pair: (len(pair[0]) + len(pair[1]), pair))
-        entailed = self.model.config.label2id["entailment"]
-        support: dict[tuple[str, str], float] = {}
-        for at in tqdm(range(0, len(ordered), 16), "groundedness", unit=" batches"):
-            batch = ordered[at : at + 16]
-            odds = self.model(**self.tokens(*zip(*batch, strict=True))).logits.float().softmax(-1)[:, entailed]
-            support |= {pair: (p + overlap(*pair)) / 2 for pair, p in zip(batch, odds.tolist(), strict=True)}
-        return {"groundedness": [max((support[p, e.reply] for p in e.passages), default=0.0) for e in exchanges]}
+        pairs = set()
+        for exchange in exchanges:
+            for passage in exchange.passages:
+                pairs.add((passage, exchange.reply))
+        support = self._support(pairs)
+        scores = []
+        for exchange in exchanges:
+            own = [support[passage, exchange.reply] for passage in exchange.passages]
+            scores.append(max(own, default=0.0))
+        return {"groundedness": scores}
+
+    @torch.inference_mode()
+    def _support(self, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], float]:
+        """The score of each (passage, reply)."""
+        by_length = sorted(pairs, key=lambda pair: (len(pair[0]) + len(pair[1]), pair))  # for less padding
+        entailment_label = self.model.config.label2id["entailment"]
+        support = {}
+        for start in tqdm(range(0, len(by_length), _BATCH_SIZE), "groundedness", unit=" batches"):
+            batch = by_length[start : start + _BATCH_SIZE]
+            passages, replies = zip(*batch, strict=True)
+            logits = self.model(**self.tokens(passages, replies)).logits
+            entailments = logits.float().softmax(-1)[:, entailment_label].tolist()
+            for pair, entailment in zip(batch, entailments, strict=True):
+                support[pair] = (entailment + overlap(*pair)) / 2
+        return support
 
 
-class Usr(_Public):
+class Usr(_StockModel):
     """After Mehri and Eskenazi (2020), from models that were never tuned on dialogue or on ratings."""
 
     models: ClassVar[tuple[str, ...]] = (MASKED_LM, EMBEDDER)
@@ -98,10 +116,12 @@ class Usr(_Public):
         self.embed = shared_embedder(EMBEDDER, self.precision, self.device)
 
     def __call__(self, exchanges: Sequence[Exchange]) -> dict[str, list[float]]:
-        raw = np.array([self.parts(exchange) for exchange in tqdm(exchanges, "USR", unit=" replies")]).reshape(-1, 4)
+        rows = [self.parts(exchange) for exchange in tqdm(exchanges, "USR", unit=" replies")]
+        raw = np.array(rows).reshape(-1, len(self.HUMAN))  # [exchanges, parts], even with no exchanges
         mean, spread = np.array(list(self.HUMAN.values())).T
-        parts = (raw - mean) / spread
-        return {"usr": parts.mean(1).tolist(), **dict(zip(self.HUMAN, parts.T.tolist(), strict=True))}
+        standardised = (raw - mean) / spread
+        by_part = dict(zip(self.HUMAN, standardised.T.tolist(), strict=True))
+        return {"usr": standardised.mean(1).tolist(), **by_part}
 
     def parts(self, exchange: Exchange) -> tuple[float, ...]:
         """Naturalness; nearness in meaning to the last line, and to the nearest passage; and how much it says."""
@@ -111,13 +131,15 @@ class Usr(_Public):
         def nearest(texts: Sequence[str]) -> float:
             return max((float(vectors[reply] @ vectors[text]) for text in texts), default=0.0)
 
-        return self._naturalness(reply), nearest(context[-1:]), nearest(passages), math.log1p(len(terms(reply)))
+        specificity = math.log1p(len(terms(reply)))
+        return self._naturalness(reply), nearest(context[-1:]), nearest(passages), specificity
 
     @torch.inference_mode()
     def _naturalness(self, reply: str) -> float:
         """The mean log-probability of each token when it alone is masked."""
         ids: Tensor = self.tokens([reply or "."]).input_ids[0]
-        places = torch.arange(1, len(ids) - 1, device=self.device)
+        places = torch.arange(1, len(ids) - 1, device=self.device)  # all but <s> and </s>
+        # One row for each place, with that token masked.
         masked = ids.repeat(len(places), 1).scatter_(1, places[:, None], self.tokenizer.mask_token_id)
         states = self.model.base_model(masked).last_hidden_state[places - 1, places]
         return -torch.nn.functional.cross_entropy(self.model.lm_head(states).float(), ids[places]).item()

@@ -19,6 +19,9 @@ from kg_bart_agent.report.summary import Json
 Line = dict[int, Estimate]
 Panel = dict[str, Line]  # one split's lines, by the name of the system
 _MARKERS = "os^Dv"
+_MARGIN_WIDTH, _PANEL_WIDTH, _HEIGHT = 1.5, 3.3, 3.6  # inches
+_GRID_ALPHA, _INTERVAL_ALPHA = 0.3, 0.15
+_LEGEND_COLUMNS = 3
 _STYLE: dict = {
     "svg.fonttype": "none",  # text stays text
     "svg.hashsalt": "kg_bart_agent",  # the same numbers give the same file
@@ -33,7 +36,7 @@ class Chart(NamedTuple):
     x_label: str
     y_label: str
     panels: dict[str, Panel]  # by the name of the split
-    scale: int = 100
+    scale: int = 100  # fractions are drawn as percentages
 
 
 class Plot(NamedTuple):
@@ -45,7 +48,8 @@ def plots(report: Json) -> dict[str, Plot]:
     """By file name. A chart with nothing to show is left out."""
     drawn = {}
     for name, chart in _charts(report).items():
-        if any(any(panel.values()) for panel in chart.panels.values()):
+        has_points = any(any(panel.values()) for panel in chart.panels.values())
+        if has_points:
             drawn[f"{name}.svg"] = Plot(chart.caption, _draw(chart))
     return drawn
 
@@ -80,13 +84,17 @@ def _swept_by_vocabulary(about: Json) -> dict[str, list[str]]:
 
 
 def _line(scores: Json, metrics: Mapping[int, str]) -> Line:
+    """`metrics` names the metric to draw at each x. One that was not scored leaves no point."""
     return {x: scores[metric] for x, metric in metrics.items() if metric in scores}
 
 
 def _recalls(split: Json) -> Panel:
     metrics = {k: name for name, k in RECALLS.items()}
     systems = split["models"] | split["baselines"]
-    return {name: _line(system["scores"], metrics) for name, system in systems.items()}
+    panel = {}
+    for name, system in systems.items():
+        panel[name] = _line(system["scores"], metrics)
+    return panel
 
 
 def _by_k(split: Json, metric: str, models: Iterable[str], about: Json) -> Panel:
@@ -106,17 +114,19 @@ def _by_turn(split: Json) -> Panel:
 
 def _draw(chart: Chart) -> str:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((1.5 + 3.3 * len(chart.panels), 3.6), layout="constrained")
+        width = _MARGIN_WIDTH + _PANEL_WIDTH * len(chart.panels)
+        figure = Figure((width, _HEIGHT), layout="constrained")
         row = figure.subplots(1, len(chart.panels), sharey=True, squeeze=False)[0]
         legend = {}
         for axes, (title, panel) in zip(row, chart.panels.items(), strict=True):
             for number, (name, line) in enumerate(panel.items()):
                 if line:
                     legend[name] = _draw_line(axes, line, number, chart.scale)
-            axes.set(title=title, xlabel=chart.x_label, xticks=sorted(set(chain(*panel.values()))))
-            axes.grid(axis="y", alpha=0.3)
+            ticks = sorted(set(chain(*panel.values())))
+            axes.set(title=title, xlabel=chart.x_label, xticks=ticks)
+            axes.grid(axis="y", alpha=_GRID_ALPHA)
         row[0].set_ylabel(chart.y_label)
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=_LEGEND_COLUMNS, frameon=False)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
@@ -125,6 +135,8 @@ def _draw(chart: Chart) -> str:
 def _draw_line(axes: Axes, line: Line, number: int, scale: int) -> Line2D:
     points = [(point["value"], point["low"], point["high"]) for point in line.values()]
     value, low, high = scale * np.array(points, float).T  # a missing bound becomes NaN, which is not drawn
-    (drawn,) = axes.plot(list(line), value, color=f"C{number}", marker=_MARKERS[number % len(_MARKERS)])
-    axes.fill_between(list(line), low, high, color=f"C{number}", alpha=0.15, linewidth=0)
+    colour = f"C{number}"
+    marker = _MARKERS[number % len(_MARKERS)]
+    (drawn,) = axes.plot(list(line), value, color=colour, marker=marker)
+    axes.fill_between(list(line), low, high, color=colour, alpha=_INTERVAL_ALPHA, linewidth=0)
     return drawn

@@ -42,21 +42,25 @@ class Task:
     def read(self, name: str, model: Model) -> None:
         split = model.read(self.name)
         for other, known in self.splits.items():
-            if _places(known) != _places(split):
+            if _turn_identities(known) != _turn_identities(split):
                 raise KgBartError(f"{self.name} gives {name} and {other} different turns. Report on each alone.")
         self.splits[name] = split
-        self.left_out.update(case.dialogue for case in chain(*split.batches) if model.trained_on(case))
+        for case in chain(*split.batches):
+            if model.trained_on(case):
+                self.left_out.add(case.dialogue)
 
     def score(self, name: str, model: Model) -> None:
         batches: list[list[Case]] = []
         for batch in self.splits[name].batches:
             if kept := [case for case in batch if case.dialogue not in self.left_out]:
                 batches.append(kept)
-        with tqdm(desc=f"{name}, {split_name(self.name)}", total=sum(map(len, batches)), unit=" turns") as progress:
+        turns = sum(map(len, batches))
+        with tqdm(desc=f"{name}, {split_name(self.name)}", total=turns, unit=" turns") as progress:
             self.outcomes[name] = model.score(batches, progress)
 
 
-def _places(split: Split) -> list[tuple[int, int, tuple[str, ...]]]:
+def _turn_identities(split: Split) -> list[tuple[int, int, tuple[str, ...]]]:
+    """What must agree between two models' readings of a task, for their scores to be paired."""
     return [(case.dialogue, case.number, tuple(case.labels)) for case in chain(*split.batches)]
 
 
@@ -81,20 +85,26 @@ def report(
 
     names = short_names(models)
     work = [Task(task) for task in dict.fromkeys(tasks)]
-    described = _evaluate({names[model]: opt for model, opt in parsed.items()}, work, ks)
-    about = {name: {"file": model, **described[name]} for model, name in names.items()}
+    options_by_name = {names[model]: opt for model, opt in parsed.items()}
+    described = _evaluate(options_by_name, work, ks)
+    about = {}
+    for model, name in names.items():
+        about[name] = {"file": model, **described[name]}
     for task in work:
         for name, outcomes in task.outcomes.items():
             if about[name]["agent"] == OUR_AGENT:  # a judge needs the passages behind a reply
                 _judge(judges, outcomes.as_given)
 
+    judge_models: list[str] = []
+    for judge in judges:
+        judge_models += judge.models
     numbers: Json = {
         "format": FORMAT,
         "versions": _versions(),
         "datatype": datatype,
         "options": list(options),
         "warnings": _warnings(work),
-        "judges": list(chain.from_iterable(judge.models for judge in judges)),
+        "judges": judge_models,
         "models": about,
         "splits": [summarise(task.name, datatype, task.outcomes, len(task.left_out), about) for task in work],
     }
@@ -142,15 +152,19 @@ def _judge(judges: Sequence[Judge], outcomes: Sequence[Outcome]) -> None:
 
 def _exchange(outcome: Outcome) -> Exchange:
     context = [line.text for line in outcome.case.example.turn.history]
-    passages = [f"{passage.title}: {passage.text}" for passage in outcome.reply.passages if passage != NO_PASSAGE]
+    passages = []
+    for passage in outcome.reply.passages:
+        if passage != NO_PASSAGE:
+            passages.append(f"{passage.title}: {passage.text}")
     return Exchange(context, passages, outcome.reply.text)
 
 
 def _warnings(tasks: Sequence[Task]) -> list[str]:
     warnings = []
     for task in tasks:
-        if caveat := next(iter(task.splits.values())).caveat:
-            warnings.append(f"{task.name}: {caveat}")
+        first_split = next(iter(task.splits.values()))
+        if first_split.caveat:
+            warnings.append(f"{task.name}: {first_split.caveat}")
         for name, outcomes in task.outcomes.items():
             answered = outcomes.as_given or outcomes.gold_added
             if answered and not any(outcome.scores for outcome in answered):

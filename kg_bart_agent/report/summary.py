@@ -18,6 +18,7 @@ from kg_bart_agent.values import as_dicts
 
 LAST_TURN = 6  # later turns are counted with it
 EXAMPLES = 6  # of right choices, and as many of mistakes
+_SHOWN_PASSAGES = 5  # of each example
 _BY_TURN = ("know_acc", "know_r@5", "f1")
 _GOLD_ADDED = (*SELECTION_METRICS, "ppl", "f1")
 _UNSCORED = Score(0, 0)
@@ -31,7 +32,8 @@ def summarise(
     """Every model has the same turns, in the same order. `about` gives each one's agent, vocabulary and k."""
     # Where a model of ours is present, its pools give the baselines and the count of missing gold passages.
     ours = [name for name in models if about[name]["agent"] == OUR_AGENT]
-    reference = models[next(iter(ours or models))]
+    reference_name = ours[0] if ours else next(iter(models))
+    reference = models[reference_name]
     cases = [outcome.case for outcome in reference.as_given or reference.gold_added]
     dialogues = [case.dialogue for case in cases]
     sizes = {"dialogues": len(set(dialogues)), "turns": len(cases)}
@@ -50,20 +52,26 @@ def summarise(
         return summary
 
     resampler = Resampler(dialogues)
-    as_given = {name: _means(resampler, own.as_given) for name, own in models.items()}
-    summary["models"] = _compare(as_given, about)
-    for name, own in models.items():
-        summary["models"][name] |= {
-            "change_from_previous_k": _steps(as_given[name], about[name]["sweep"]),
-            "by_turn": _by_turn(resampler, own.as_given),
-            "examples": _examples(own.as_given or own.gold_added),
-        }
+    summary["models"] = _as_given(resampler, models, about)
     gold_added = {name: _means(resampler, own.gold_added, _GOLD_ADDED) for name, own in models.items()}
     summary["gold_added"]["models"] = _compare(gold_added, about)
     if ours:
         summary["baselines"] = _baselines(resampler, reference.as_given)
         summary["gold_added"]["baselines"] = _baselines(resampler, reference.gold_added, _GOLD_ADDED)
     return summary
+
+
+def _as_given(resampler: Resampler, models: Mapping[str, Outcomes], about: Mapping[str, Json]) -> Json:
+    """Each model's scores and examples on the pools as the task gives them."""
+    means = {name: _means(resampler, own.as_given) for name, own in models.items()}
+    compared = _compare(means, about)
+    for name, own in models.items():
+        compared[name] |= {
+            "change_from_previous_k": _steps(means[name], about[name]["sweep"]),
+            "by_turn": _by_turn(resampler, own.as_given),
+            "examples": _examples(own.as_given or own.gold_added),
+        }
+    return compared
 
 
 def metric_means(resampler: Resampler, scores: Sequence[Mapping[str, Score]], name: str) -> np.ndarray:
@@ -79,13 +87,19 @@ def _is_perplexity(name: str) -> bool:
 def _means(
     resampler: Resampler, outcomes: Sequence[Outcome], only: Collection[str] = (), turn: int | None = None
 ) -> Means:
-    """Of every metric or `only` some, over all turns or those with one number."""
+    """The means of every metric or `only` some, over all turns or those whose number is `turn`."""
     scores = []
-    names: dict[str, None] = {}
+    present: dict[str, None] = {}  # the metrics that any counted turn has, in order
     for outcome in outcomes:
-        scores.append(outcome.scores if turn in (None, _turn(outcome)) else {})
-        names |= dict.fromkeys(scores[-1])
-    return {name: metric_means(resampler, scores, name) for name in only or names if name in names}
+        is_counted = turn is None or turn == _turn(outcome)
+        own = outcome.scores if is_counted else {}
+        scores.append(own)
+        present |= dict.fromkeys(own)
+    means = {}
+    for name in only or present:
+        if name in present:
+            means[name] = metric_means(resampler, scores, name)
+    return means
 
 
 def _turn(outcome: Outcome) -> int:
@@ -101,18 +115,29 @@ def _compare(means: Mapping[str, Means], about: Mapping[str, Json]) -> Json:
     first = next(iter(means))
     compared = {}
     for name, own in means.items():
-        same_vocabulary = about[name]["vocabulary"] == about[first]["vocabulary"]
-        change = {}
-        for metric in own if name != first else ():
-            if metric in means[first] and (same_vocabulary or not _is_perplexity(metric)):
-                change[metric] = own[metric] - means[first][metric]
+        change: Means = {}
+        if name != first:
+            same_vocabulary = about[name]["vocabulary"] == about[first]["vocabulary"]
+            change = _change(own, means[first], same_vocabulary=same_vocabulary)
         compared[name] = {"scores": _estimates(own), "change_from_first_model": _estimates(change)}
     return compared
 
 
+def _change(own: Means, other: Means, *, same_vocabulary: bool) -> Means:
+    """The paired difference in each metric that both have. Perplexities compare only within one vocabulary."""
+    change = {}
+    for metric in own:
+        if metric in other and (same_vocabulary or not _is_perplexity(metric)):
+            change[metric] = own[metric] - other[metric]
+    return change
+
+
 def _baselines(resampler: Resampler, outcomes: Sequence[Outcome], only: Collection[str] = ()) -> Json:
-    found = baselines([outcome.case for outcome in outcomes])
-    return {name: {"scores": _estimates(_means(resampler, own, only))} for name, own in found.items()}
+    cases = [outcome.case for outcome in outcomes]
+    found = {}
+    for name, own in baselines(cases).items():
+        found[name] = {"scores": _estimates(_means(resampler, own, only))}
+    return found
 
 
 def _steps(means: Means, ks: Sequence[int]) -> Json:
@@ -138,7 +163,10 @@ def _examples(outcomes: Sequence[Outcome]) -> list[Json]:
     right: list[Outcome] = []
     mistakes: list[Outcome] = []
     for outcome in random.Random(0).sample(outcomes, len(outcomes)):
-        (mistakes if outcome.gold_rank else right).append(outcome)
+        if outcome.gold_rank:
+            mistakes.append(outcome)
+        else:
+            right.append(outcome)
     return list(map(_example, right[:EXAMPLES] + mistakes[:EXAMPLES]))
 
 
@@ -152,5 +180,5 @@ def _example(outcome: Outcome) -> Json:
         "gold": [passage.text for passage in example.gold],
         "mistake": bool(rank),
         "gold_rank": None if rank is None or math.isinf(rank) else rank + 1,
-        "passages": as_dicts(outcome.ranking[:5]),
+        "passages": as_dicts(outcome.ranking[:_SHOWN_PASSAGES]),
     }
