@@ -65,7 +65,8 @@ def start(benchmark: Benchmark, folder: Path, question: str, remark: str) -> Non
     cases = (("a question", question, "quoted"), ("a question", question, "auto"), ("a remark", remark, "auto"))
     for kind, message, mode in cases:
         ours, reply = _median_start((*chat, "--replies", mode), message, runs)
-        show(f"start to first reply, {kind}, --replies {mode}", ours, "s", **{"import torch": floor})
+        work = f"start to first reply, {kind}, --replies {mode}"
+        print(f"{work}: ours {ours:.2f} s, import torch {floor:.2f} s (ours is {ours / floor:.1f} times that)")
         print(f"  {message!r} -> {reply!r}", flush=True)
 
     messages = (remark, question, *LATER_MESSAGES)
