@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from fitting import data, decision, selector, stages
+from fitting import data, decision, pruning, selector, stages
 from fitting.acts import fit_acts, general_messages, of_questions
 from fitting.cache import CachedModels
 from fitting.examples import Workers
@@ -28,11 +28,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=rank.WEIGHTS)
     parser.add_argument("--selector", action="store_true", help="also measure what BART's selector would add")
     parser.add_argument("--only-acts", action="store_true", help="fit the act classifier, and keep the other weights")
+    parser.add_argument("--only-pruning", action="store_true", help="choose how many windows a sure turn may skip")
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
     models = CachedModels(args.scratch / "scores.db")
     if args.only_acts:
         write_whole(args.out, replace(rank.load_filter(), acts=_acts_alone(args.data, models)).to_bytes())
+        return
+    if args.only_pruning:
+        write_whole(args.out, pruning.fit_gaps(rank.load_filter(), args.data, args.scratch).to_bytes())
         return
 
     workers = Workers(args.scratch)
@@ -49,7 +53,7 @@ def main() -> None:
                 outcome.turn.reply = outcome.text
         shipped = {stage: scorers[stages.ALL] for stage, scorers in rankers.items()}
         fitted = rank.Filter(acts[stages.ALL], decision=decider, word_cost=word_cost, **shipped)
-        write_whole(args.out, fitted.to_bytes())
+        write_whole(args.out, pruning.fit_gaps(fitted, args.data, args.scratch).to_bytes())
         print(f"Wrote {args.out}: a word costs {word_cost:.4f}", flush=True)
         if args.selector:
             selector.compare(turns, word_cost, workers)

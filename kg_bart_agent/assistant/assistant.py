@@ -24,7 +24,6 @@ from kg_bart_agent.assistant.vectors import Vectors
 from kg_bart_agent.documents.indexing import add_sample
 from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.documents.store import KnowledgeBase
-from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.values import Passage, Reply, Turn, Utterance
 
 
@@ -42,7 +41,7 @@ class Occasion(Enum):
 class Answer:
     turn: Turn
     reply: Reply  # quotations, or a stock line
-    ranking: Sequence[Passage] = ()  # every piece that was read, best first
+    ranking: Sequence[Passage] = ()  # the pieces of the best windows, best first
     occasion: Occasion = Occasion.FIXED
     quotes: Sequence[Quote] = ()
 
@@ -99,13 +98,15 @@ class Assistant:
                 return Answer(turn, Reply(STOCK_REPLIES[Act.MORE]))
             return self._quoted(turn, [quote], [quote.citation], Occasion.REMARK)
 
-        kept = rank.reranked(found, every, fitted.shortlist, self.models).best(fitted.windows, rank.READ, "window")
+        reranked = rank.reranked(found, every, fitted.shortlist, self.models, fitted.rerank_gap)
+        best = reranked.best(fitted.windows, rank.READ, "window")
+        kept = best.within(fitted.read_gap, "window")
         pieces = rank.read(found, kept, self.models)
         scores = rank.log_softmax(fitted.pieces(pieces))
         chances = np.exp(scores)
         around = surroundings(snapshot, kept.windows)
         quotes = choose_quotes(kept.windows, chances, around, fitted.word_cost, query.acts[Act.LIST])
-        ranking = _ranking(kept.windows, scores)
+        ranking = _ranking(best, len(kept.windows), scores)
         if confidence(fitted.decision, pieces, chances, quotes) >= EVEN_ODDS:
             if query.acts.argmax() != Act.CASUAL:
                 return self._quoted(turn, quotes, ranking, Occasion.QUESTION)
@@ -113,7 +114,7 @@ class Assistant:
             return self._quoted(turn, one_fact, ranking, Occasion.REMARK)
         if query.acts[SMALL_TALK].sum() > 0.5:
             return _uncited(turn, query)
-        return _uncited(turn, query, _nearest_sections(kept)[: self.top_k], ranking)
+        return _uncited(turn, query, _nearest_sections(best)[: self.top_k], ranking)
 
     def _quoted(self, turn: Turn, quotes: Sequence[Quote], ranking: Sequence[Passage], occasion: Occasion) -> Answer:
         reply = Reply(reply_text(quotes), tuple(ranking[: self.top_k]), tuple(quote.citation for quote in quotes))
@@ -131,11 +132,16 @@ def _uncited(turn: Turn, query: Query, nearest: tuple[Passage, ...] = (), rankin
     return Answer(turn, Reply(text, nearest), ranking, occasion)
 
 
-def _ranking(windows: Sequence[Window], scores: np.ndarray) -> list[Passage]:
-    places = ((window, piece) for window in windows for piece in window.pieces)
-    passages = [
-        window.passage(piece.text, score) for (window, piece), score in zip(places, scores.tolist(), strict=True)
-    ]
+def _ranking(best: rank.Candidates, read: int, piece_scores: np.ndarray) -> list[Passage]:
+    """Only the first `read` windows have scores for their pieces. The pieces of any other share its own chance."""
+    parts = [piece_scores]
+    for window, score in zip(best.windows[read:], best.signals["window"][read:], strict=True):
+        count = len(window.pieces)
+        parts.append(np.full(count, score - math.log(count)))
+    scores = iter(rank.log_softmax(np.concatenate(parts)).tolist())
+    passages = []
+    for window in best.windows:
+        passages += [window.passage(piece.text, next(scores)) for piece in window.pieces]
     return list(dict.fromkeys(sorted(passages, key=lambda passage: -passage.score)))
 
 

@@ -1,6 +1,7 @@
 """The fitted filter: three small networks, each ranking what the one before kept, on costlier signals."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -19,7 +20,7 @@ from kg_bart_agent.assistant.signals import Signals, reranker_signals, retrieval
 from kg_bart_agent.documents.windows import Window
 
 WEIGHTS = Path(__file__).with_name("filter.safetensors")
-RERANKED = 10  # windows that the reranker reads
+RERANKED = 10  # the most windows that the reranker reads
 READ = 4  # and that are then read piece by piece
 STAGES = ("shortlist", "windows", "pieces", "decision")
 
@@ -56,10 +57,14 @@ class Filter:
     pieces: Scorer
     decision: Scorer
     word_cost: float  # the chance of holding the answer that each word added to a quotation must bring
+    # A window whose log-probability is this far behind the best one's is spared the next, costlier stage.
+    rerank_gap: float = math.inf
+    read_gap: float = math.inf
 
     def to_bytes(self) -> bytes:
         arrays = {"acts": self.acts.weights}
-        about: dict[str, object] = {"cues": self.acts.cues, "word_cost": self.word_cost}
+        about: dict[str, object] = {"cues": self.acts.cues}
+        about["numbers"] = {"word_cost": self.word_cost, "rerank_gap": self.rerank_gap, "read_gap": self.read_gap}
         for stage in STAGES:
             scorer = vars(getattr(self, stage)).copy()
             about[stage] = scorer.pop("names")
@@ -76,7 +81,7 @@ def load_filter(path: Path = WEIGHTS) -> Filter:
             arrays = [file.get_tensor(f"{stage}.{name}") for name in ("mean", "scale", "hidden", "output")]
             scorers[stage] = Scorer(about[stage], *arrays)
         acts = ActClassifier(about["cues"], file.get_tensor("acts"))
-    return Filter(acts, word_cost=about["word_cost"], **scorers)
+    return Filter(acts, **about["numbers"], **scorers)
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,12 @@ class Candidates:
         order = np.argsort(-scores, kind="stable")[:count]
         return Candidates([self.windows[at] for at in order], take(self.signals | {name: scores}, order))
 
+    def within(self, gap: float, name: str, at_least: int = 1) -> "Candidates":
+        """Of candidates in the order of that signal, those that are no further behind the first."""
+        scores = self.signals[name]
+        count = max(at_least, int((scores >= scores[0] - gap).sum()))
+        return Candidates(self.windows[:count], {own: values[:count] for own, values in self.signals.items()})
+
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     return logits - np.logaddexp.reduce(logits)
@@ -99,8 +110,10 @@ def candidates(found: Retrieved) -> Candidates:
     return Candidates(found.windows, retrieval_signals(found))
 
 
-def reranked(found: Retrieved, every: Candidates, shortlist: Scorer, models: Models) -> Candidates:
-    kept = every.best(shortlist, RERANKED, "shortlist")
+def reranked(
+    found: Retrieved, every: Candidates, shortlist: Scorer, models: Models, gap: float = math.inf
+) -> Candidates:
+    kept = every.best(shortlist, RERANKED, "shortlist").within(gap, "shortlist", at_least=READ)
     return Candidates(kept.windows, kept.signals | reranker_signals(found.query, kept.windows, models))
 
 
