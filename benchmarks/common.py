@@ -21,7 +21,6 @@ from kg_bart_agent.report.intervals import Resampler, describe, estimate
 
 ROUNDS = 2  # where two fast engines are compared, each gets the best of this many
 KG_BART = (sys.executable, "-m", "kg_bart_agent")
-PLAIN = "tests.plain:PlainAgent"
 
 
 def hardware() -> str:

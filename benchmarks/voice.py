@@ -52,6 +52,28 @@ def _reacts(reply: Reply) -> bool:
     return before.endswith((".", "!"))
 
 
+def converse(chats: dict[str, Chat], log: Path) -> Tally:
+    """Whole chats, for reading and for an audit of what BART wrote."""
+    tally: Tally = defaultdict(list)
+    lines = []
+    for number, script in enumerate(records(DATA / "chats-test.jsonl")):
+        if script["base"] not in chats:
+            continue
+        chat = chats[script["base"]]
+        history: tuple[Utterance, ...] = ()
+        for message in script["messages"]:
+            history += (Utterance(message),)
+            answer = chat.assistant.answer(Turn(history))
+            (reply,) = chat.writer([answer])
+            history += (Utterance(reply.text, wizard=True),)
+            is_written = reply.text != answer.reply.text
+            tally[f"chats, written by BART, {answer.occasion.name.lower()}"].append(is_written)
+            turn = {"chat": number, "message": message, "reply": reply.text, "written": is_written}
+            lines.append(json.dumps(turn | {"cited": [(cited.title, cited.text) for cited in reply.citations]}))
+    log.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return tally
+
+
 def support(models: Models) -> Tally:
     tally: Tally = defaultdict(list)
     for pair in records(DATA / "support-test.jsonl"):
@@ -72,10 +94,11 @@ def main() -> None:
     parser.add_argument("leads", nargs="?", type=Path)
     parser.add_argument("--split", choices=["valid", "test"], default="test")
     parser.add_argument("--log", type=Path, help="for the replies, as JSON Lines")
+    parser.add_argument("--chats", type=Path, metavar="FILE", help="only hold the test chats, and write them here")
     args = parser.parse_args()
     chats = {"sample": Chat()} | ({"leads": Chat(args.leads)} if args.leads else {})
-    tally = remarks(chats, args.split, args.log)
-    if args.split == "test":
+    tally = converse(chats, args.chats) if args.chats else remarks(chats, args.split, args.log)
+    if args.split == "test" and not args.chats:
         tally |= support(chats["sample"].assistant.models)
     for name, values in sorted(tally.items()):
         print(f"{name}: {interval(values)} of {len(values)}")

@@ -300,6 +300,14 @@ def test_the_zoo_copy_follows_the_package(datapath):
     assert sum(file.stat().st_size for file in copy.parent.iterdir()) < 15e6
 
 
+def test_a_chat_does_not_save_over_its_model_without_the_weights(trained, tmp_path):
+    agent = tiny.agent("-mf", trained, "--interactive-mode", "true")
+    tiny.ask(agent, text="hello", knowledge="Cat __knowledge__ Cats purr.")
+    with pytest.raises(KgBartError, match="cannot save"):
+        agent.save(str(tmp_path / "model"))
+    assert not (tmp_path / "model").exists()
+
+
 def test_first_runs_can_copy_the_zoo_model_together(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(zoo.download, [tmp_path] * 4))

@@ -137,6 +137,8 @@ class Checkpoint:
     def holding(self, network: KgBart) -> "Checkpoint":
         """A copy with the network's weights: all of them, or only adapters and the new parts."""
         whole = not network.architecture.lora_rank
+        if whole and not all(hasattr(layer, "weight") for layer in network.linear_layers()):
+            raise KgBartError("A chat keeps only packed weights, so it cannot save this model. Copy its file instead.")
         weights = {name: p for name, p in network.named_parameters() if whole or p.requires_grad}
         return replace(self, weights=dict(weights))
 

@@ -38,7 +38,7 @@ class Linear(nn.Module):
     def pack(self, precision_name: str, *, release: bool = False) -> None:
         """Merge the adapter into a copy of the weight, laid out for inference.
 
-        With `release`, drop the original weights: the layer can then neither train nor be saved.
+        With `release`, drop the original weights: the layer can then no longer train.
         """
         weight = self.weight.detach().float()
         if self.up is not None and self.down is not None:
@@ -46,7 +46,6 @@ class Linear(nn.Module):
         self.kernel = precision.pack(weight, self.bias.detach(), precision_name)
         if release:
             del self.weight, self.bias
-            self.down = self.up = None
 
     def pack_when_used(self, precision_name: str) -> None:
         def first_call(x: Tensor) -> Tensor:

@@ -55,7 +55,10 @@ def read_weights(name: str) -> dict[str, Tensor]:
 
 
 def _map(path: Path) -> dict[str, Tensor]:
-    """The layers' matrices stay mapped, as packing reads each only once. All else is copied, so the mapping can end."""
+    """The layers' matrices stay mapped, as packing reads each only once.
+
+    All else is copied, so that the mapping ends when oneDNN has its own copy of every matrix.
+    """
     weights = load_file(path)
     for name, value in weights.items():
         is_layer_matrix = value.dim() == 2 and (".layer." in name or ".layers." in name)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.files import write_whole
 from kg_bart_agent.model.checkpoint import SHIPPED
 
@@ -15,5 +16,8 @@ def download(datapath: str) -> None:
         target, data = folder / source.name, source.read_bytes()
         if target.exists() and target.read_bytes() == data:
             continue
-        with FileLock(f"{folder}.lock"):  # first runs may start together, such as one for each split
-            write_whole(target, data)
+        try:
+            with FileLock(f"{folder}.lock"):  # first runs may start together, such as one for each split
+                write_whole(target, data)
+        except OSError as error:
+            raise KgBartError(f"Cannot write {target} ({error.strerror}). Check PARLAI_DATAPATH.") from error

@@ -52,7 +52,7 @@ def _layer_precisions(network: KgBart, precision: str) -> dict[Linear, str]:
 
 
 def drop_training_weights(network: KgBart, precision: str) -> KgBart:
-    """Keep only each layer's packed copy, to save memory. The network can then neither train nor be saved."""
+    """Keep only each layer's packed copy, to save memory. It can then not train, and only adapters can be saved."""
     for layer, own_precision in _layer_precisions(network, precision).items():
         if layer is not network.bart.output:
             layer.pack(own_precision, release=True)
