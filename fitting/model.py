@@ -7,6 +7,7 @@ import argparse
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from parlai.core.params import ParlaiParser
@@ -22,14 +23,20 @@ COMMON = """
     -m kg_bart_agent --seed 1 -dt train:ordered --lr-scheduler linear -lr 7e-4 --warmup-updates 50
     --skip-generation true --short-final-eval true --validation-max-exs 64
 """
+# Three runs, each from the one before: the voice; dialogue beside it; and the same with query . key selecting alone.
 VOICE = """
     -t kg_bart_dialogues --lora-rank 32 --control-tokens true --flow-features false --max-knowledge 2
     -bs 16 -tstep 900 -vstep 900 -eps 0.595
 """
 DIALOGUE = f"""
     -t wizard_of_wikipedia,kg_bart_dialogues -et {UNSEEN} --flow-features true --max-knowledge 4
-    -bs 12 -tstep 1080 -vstep 1080
+    -bs 12 -tstep 1080 -vstep 1080 -eps 0.725
 """
+KEYS = f"""
+    -t wizard_of_wikipedia,kg_bart_dialogues --multitask-weights 1.6,1 -et {UNSEEN} --key-weight 0.4 --max-knowledge 6
+    -lr 5e-4 -bs 16 -tstep 1000 -vstep 1000
+"""
+KEY_WEIGHT = 0.1  # of 0 to 1, it gives the lowest `know_loss` on the validation splits
 
 
 def prepare(data: Path, scratch: Path) -> None:
@@ -65,10 +72,11 @@ def ship(trained: Path, out: Path) -> None:
     """In half precision, which halves the file."""
     saved = Checkpoint.read(trained)
     saved.weights = {name: value.half() for name, value in saved.weights.items()}
-    out.parent.mkdir(parents=True, exist_ok=True)
+    saved.architecture = replace(saved.architecture, key_weight=KEY_WEIGHT)
     saved.write(out)
-    for suffix in (".opt", ".dict"):
-        Path(f"{out}{suffix}").write_bytes(Path(f"{trained}{suffix}").read_bytes())
+    record = json.loads(Path(f"{trained}.opt").read_bytes()) | {"key_weight": KEY_WEIGHT}
+    Path(f"{out}.opt").write_text(json.dumps(record, indent=2), encoding="utf-8")
+    Path(f"{out}.dict").write_bytes(Path(f"{trained}.dict").read_bytes())
 
 
 def main() -> None:
@@ -78,11 +86,12 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=SHIPPED)
     args = parser.parse_args()
     scratch = args.scratch.absolute()
-    first, trained = scratch / "first/model", scratch / "trained/model"
+    first, second, third = (scratch / f"run{number}/model" for number in (1, 2, 3))
     prepare(args.data, scratch)
     train(VOICE, "--dialogues", scratch / "both", "-mf", first)
-    train(DIALOGUE, "--dialogues", scratch / "second", "--init-model", first, "-mf", trained)
-    ship(trained, args.out)
+    train(DIALOGUE, "--dialogues", scratch / "second", "--init-model", first, "-mf", second)
+    train(KEYS, "--dialogues", scratch / "both", "--init-model", second, "-mf", third)
+    ship(third, args.out)
 
 
 if __name__ == "__main__":
