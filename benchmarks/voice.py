@@ -79,13 +79,7 @@ def support(models: Models) -> Tally:
     for pair in records(DATA / "support-test.jsonl"):
         evidence = Passage(pair["title"], pair["evidence"])
         for name in ("fair", "broken"):
-            checked = verify.check(pair[name], evidence, "", models)
-            facts = " ".join(sentence for sentence, role in checked if role == verify.Role.FACT)
-            is_entailed = verify.supports(checked)
-            tally[f"{name}, passed by meaning, names and figures"].append(is_entailed)
-            tally[f"{name}, passed by the clause rule too"].append(
-                is_entailed and verify.keeps_clauses(facts, evidence, whole=False)
-            )
+            tally[f"{name}, passed"].append(verify.supports(verify.check(pair[name], evidence, "", models)))
     return tally
 
 

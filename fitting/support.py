@@ -1,4 +1,4 @@
-"""Trains the support check's adapters, and sets its bar: `python -m fitting.support DATA`."""
+"""Trains the support check's adapters, and sets its bars: `python -m fitting.support DATA`."""
 
 import argparse
 import random
@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 
 from fitting import evidence, voice
 from fitting.data import HERE, records
 from fitting.voice import VoiceTurn
-from kg_bart_agent.assistant.verify import premise
+from kg_bart_agent.assistant.verify import premise, repeats
 from kg_bart_agent.documents.sentences import sentences
 from kg_bart_agent.files import write_whole
 from kg_bart_agent.model.entailment import ADAPTERS, NO_CLAIM, SUPPORTED, UNSUPPORTED, Entailment
@@ -25,6 +25,7 @@ from kg_bart_agent.values import Passage
 BATCH = 64
 FIRST_RATE, SECOND_RATE = 1e-3, 6e-4
 LET_THROUGH = 0.01  # the share of the model-written broken sentences, in validation, that may pass the bar
+UNSUPPORTED_FACTS = 0.01  # the share of BART's facts that pass their bar and may be unsupported
 _ONLY_BINDING = -100  # the label of a pair with no sentence
 
 
@@ -136,13 +137,35 @@ def fit_bar(model: Entailment, pairs: Sequence[Pair]) -> float:
     return bar
 
 
+def fit_fact_bar(model: Entailment, passages: Mapping[str, Passage]) -> float:
+    """The lowest bar that is safe for what the shipped model writes, which errs more subtly than the broken sentences."""
+    scored = []
+    for record in records(HERE / "voice/facts-valid.jsonl"):
+        parts = [passages[key] for key in record["evidence"]]
+        source = Passage(parts[0].title, " ".join(part.text for part in parts))
+        facts = voice.spelled(record["facts"], source.text)
+        if not repeats(facts, source):
+            verdicts = model([(premise(source), sentence) for sentence in sentences(facts)])
+            scored.append((min(verdict.supported for verdict in verdicts), record["supported"]))
+    scores, is_supported = np.array(sorted(scored, reverse=True)).T
+    unsupported_share = np.cumsum(1 - is_supported) / np.arange(1, len(scores) + 1)
+    last = np.flatnonzero(unsupported_share <= UNSUPPORTED_FACTS)[-1]
+    print(f"The bar for facts is {scores[last]:.4f}. {last + 1} of {len(scores)} labelled facts pass it.")
+    return float(scores[last])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds wikipedia_leads.jsonl.gz, manuals/ and grounded/")
     parser.add_argument("--out", type=Path, default=ADAPTERS)
+    parser.add_argument("--only-fact-bar", action="store_true", help="keep the adapters, as after a new BART model")
     args = parser.parse_args()
     torch.manual_seed(0)
     passages = evidence.by_key(args.data)
+    if args.only_fact_bar:
+        fact_bar = torch.tensor(fit_fact_bar(Entailment("auto"), passages))
+        write_whole(args.out, save(load_file(ADAPTERS) | {"fact_bar": fact_bar}))
+        return
     model = Entailment(None, torch.device("cuda" if torch.cuda.is_available() else "cpu"), adapters=None)
     written = written_pairs("train", passages)
     train(model, written, FIRST_RATE)
@@ -153,6 +176,7 @@ def main() -> None:
     model.trained.load_state_dict(stored)
     model.pack("auto")
     stored["bar"] = torch.tensor(fit_bar(model, [*written_pairs("valid", passages), *draft_pairs("valid", passages)]))
+    stored["fact_bar"] = torch.tensor(fit_fact_bar(model, passages))
     write_whole(args.out, save(stored))
 
 

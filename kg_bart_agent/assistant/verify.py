@@ -4,14 +4,14 @@ Names, figures and code are compared exactly. Meaning is judged by the entailmen
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.assistant.whole import limits
 from kg_bart_agent.documents.sentences import sentences
 from kg_bart_agent.values import Passage
-from kg_bart_agent.words import all_stems, stem, word_set, words
+from kg_bart_agent.words import all_stems, stem, stems, terms, word_set, words
 
 _FIGURE = re.compile(r"(?:(?<!\w)[-−])?[$€£]?\d(?:[\d,.:/]*\d)?%?")
 _NUMBER_WORDS = word_set("""
@@ -19,12 +19,7 @@ _NUMBER_WORDS = word_set("""
     nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion
 """)
 _LETTER = re.compile(r"(?<=\w )[A-HJ-Z]\b|\b[A-Z](?=\d)")  # of "vitamin C" or "pitch A4"
-# The words that a rewording may change at will: articles, pronouns, and forms of "be" and "have".
-_FREE_WORDS = word_set("""
-    a an the and also of that which who it its he his him she her they their them is are was were s re has have had
-""")
-_ASIDE = re.compile(r"\([^()]*\)")
-_CLAUSE_END = re.compile(r"[,;:.]\s")
+_PRONOUNS = word_set("it he she they")
 _CODE = re.compile(r"`([^`]+)`")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _YES_OR_NO = re.compile(r"\W*((yes|yeah|yep|nope)\b|no\s*([,.!]|$))", re.IGNORECASE)
@@ -57,12 +52,24 @@ def check(reply: str, evidence: Passage | None, message: str, models: Models) ->
     for sentence, verdict in zip(said, verdicts, strict=True):
         is_fact = verdict.supported > verdict.no_claim
         source = known if is_fact else f"{known} {message}"
-        passes = verdict.supported + verdict.no_claim >= models.entailment.bar
+        if is_fact and not _only_names_subject(sentence, evidence):
+            passes = verdict.supported >= models.entailment.fact_bar
+        else:
+            passes = verdict.supported + verdict.no_claim >= models.entailment.bar
         passes &= is_exact(sentence, source, models) and not _YES_OR_NO.match(sentence)
         passes &= evidence is not None or not is_fact
         role = Role.FACT if is_fact else Role.NO_CLAIM
         checked.append((sentence, role if passes else Role.UNSUPPORTED))
     return checked
+
+
+def _only_names_subject(sentence: str, evidence: Passage | None) -> bool:
+    """Whether it is the evidence word for word, but for an opening pronoun that has become the title."""
+    if evidence is None:
+        return False
+    opening, *rest = words(evidence.text) or [""]
+    subject = words(evidence.title.partition(" (")[0])
+    return opening in _PRONOUNS and words(sentence) in ([*subject, *rest], ["the", *subject, *rest])
 
 
 def supports(checked: Checked) -> bool:
@@ -71,31 +78,15 @@ def supports(checked: Checked) -> bool:
     return Role.FACT in roles and Role.UNSUPPORTED not in roles
 
 
-def keeps_clauses(facts: str, evidence: Passage, *, whole: bool) -> bool:
-    """Whether the facts have the words of the evidence's opening clauses, in order, and no part of another clause.
-
-    Most of BART's faults are a word lost from a clause, or two clauses spliced, and the entailment model sees too
-    few of them. The title's words may come anywhere. Unless `whole`, brackets and closing clauses may be left out.
-    """
-    title, said = set(all_stems(evidence.title)), set(all_stems(facts))
-    source = _claim_words(evidence.text)
-    taken = [word for word in _claim_words(facts) if word in source and word not in title]
-    for version in [evidence.text] if whole or limits(evidence.text) else _shortenings(evidence.text):
-        kept = _claim_words(version)
-        if taken and said.issuperset(kept) and taken == [word for word in kept if word not in title]:
-            return True
-    return False
+def repeats(facts: str, evidence: Passage) -> bool:
+    """Whether a word comes more often than in the evidence. Such a sentence is garbled, but still entailed."""
+    allowed = Counter(stems(evidence.text))
+    return any(count > max(allowed[term], 1) for term, count in Counter(stems(facts)).items())
 
 
-def _claim_words(text: str) -> list[str]:
-    return [stem(word) for word in words(text) if word not in _FREE_WORDS]
-
-
-def _shortenings(text: str) -> Iterator[str]:
-    for version in (text, _ASIDE.sub("", text)):
-        yield version
-        for end in _CLAUSE_END.finditer(version):
-            yield version[: end.start()]
+def is_complete(facts: str, evidence: Passage) -> bool:
+    """Whether no content word of the evidence is lost. Any of them may be what a question asked for."""
+    return terms(evidence.text) <= terms(facts)
 
 
 def is_exact(sentence: str, source: str, models: Models) -> bool:

@@ -16,9 +16,11 @@ from kg_bart_agent.assistant.whole import limits
 from kg_bart_agent.documents.blocks import Kind
 from kg_bart_agent.model.hub import HubError
 from kg_bart_agent.pipeline import Pipeline
+from kg_bart_agent.runtime.decoding import Decoding
 from kg_bart_agent.values import NO_PASSAGE, Replies, Reply, Style, Turn
 from kg_bart_agent.words import terms
 
+DRAFTS = 3  # of each reply
 _BLOCKED_NGRAM = 6
 MOST_SENTENCES = 2  # of evidence that is reworded; the voice was trained on one or two
 
@@ -63,9 +65,8 @@ class Writer:
         rows = [row for row, answer in enumerate(answers) if self._is_written(answer)]
         if not rows:
             return replies
-        drafts = self.drafts([answers[row] for row in rows])
-        for row, draft in zip(rows, drafts, strict=True):
-            text = draft if self.mode == Replies.WRITTEN else self.checked(answers[row], draft)
+        for row, drafts in zip(rows, self.drafts([answers[row] for row in rows]), strict=True):
+            text = drafts[0] if self.mode == Replies.WRITTEN else self.checked(answers[row], drafts)
             replies[row] = replace(replies[row], text=text or replies[row].text)
         return replies
 
@@ -77,32 +78,57 @@ class Writer:
         first, *others = answer.quotes
         return not others and _is_plain_prose(first) and not verify.is_binding(first.citation, self.models)
 
-    def drafts(self, answers: Sequence[Answer]) -> list[str]:
-        """What BART writes with each answer's citations as its whole memory."""
+    def drafts(self, answers: Sequence[Answer]) -> list[list[str]]:
+        """What BART writes with each answer's citations as its whole memory, likeliest first."""
         memories = [answer.reply.citations or (NO_PASSAGE,) for answer in answers]
         turns = [Turn(answer.turn.history, style=Style.VOICE) for answer in answers]
         pipeline = self.pipeline()
         if self.mode == Replies.AUTO:
-            # A copy bonus pulls the evidence's words into the reaction, and blocking trigrams misspells long names.
-            decoding = replace(pipeline.decoding, copy_bonus=0.0, beam_block_ngram=_BLOCKED_NGRAM)
-            pipeline = replace(pipeline, decoding=decoding)
-        return [reply.text for reply in pipeline.reply(pipeline.given(turns, memories))]
+            pipeline = replace(pipeline, decoding=_for_checking(pipeline.decoding))
+        drafts = []
+        for reply in pipeline.reply(pipeline.given(turns, memories)):
+            drafts.append([text for text, _ in reply.alternatives[:DRAFTS]])
+        return drafts
 
-    def checked(self, answer: Answer, draft: str) -> str | None:
-        """As much of the draft as may stand in for the answer."""
+    def checked(self, answer: Answer, drafts: Sequence[str]) -> str | None:
+        """The first draft that may stand in for the answer. Failing that, a remark keeps the first one's reaction."""
         evidence = answer.quotes[0].citation if answer.quotes else None
-        checked = verify.check(draft, evidence, answer.turn.message, self.models)
-        if admits_ignorance(draft) != (answer.occasion == Occasion.NOTHING_TO_ADD):
-            return None
-        if evidence is None:
-            return draft if all(role == Role.NO_CLAIM for _, role in checked) else None
-        facts = " ".join(sentence for sentence, role in checked if role == Role.FACT)
-        is_question = answer.occasion == Occasion.QUESTION  # a shortened answer may have lost what was asked
-        if not (verify.supports(checked) and verify.keeps_clauses(facts, evidence, whole=is_question)):
-            return None if is_question else _around_quotation(checked, answer)
-        if is_question:  # a reaction before an answer could read as a yes
-            checked = list(dropwhile(lambda part: part[1] != Role.FACT, checked))
-        return _with_headings(checked, answer, facts)
+        failed = []
+        for draft in drafts:
+            if admits_ignorance(draft) != (answer.occasion == Occasion.NOTHING_TO_ADD):
+                continue
+            checked = verify.check(draft, evidence, answer.turn.message, self.models)
+            if text := _accepted(checked, answer):
+                return text
+            failed.append(checked)
+        if failed and answer.occasion == Occasion.REMARK:
+            return _around_quotation(failed[0], answer)
+        return None
+
+
+def _for_checking(decoding: Decoding) -> Decoding:
+    """A copy bonus pulls the evidence's words into the reaction, and blocking trigrams misspells long names."""
+    decoding = replace(decoding, copy_bonus=0.0, beam_block_ngram=_BLOCKED_NGRAM)
+    if decoding.inference == "greedy":  # a beam garbles less, and gives the check a choice
+        return replace(decoding, inference="beam", beam_size=DRAFTS)
+    return decoding
+
+
+def _accepted(checked: Checked, answer: Answer) -> str | None:
+    """A draft as the user would get it, if all of it passes."""
+    if not answer.quotes:
+        claims_nothing = all(role == Role.NO_CLAIM for _, role in checked)
+        return " ".join(sentence for sentence, _ in checked) if claims_nothing else None
+    evidence = answer.quotes[0].citation
+    facts = " ".join(sentence for sentence, role in checked if role == Role.FACT)
+    if not verify.supports(checked) or verify.repeats(facts, evidence):
+        return None
+    is_question = answer.occasion == Occasion.QUESTION
+    if (is_question or limits(evidence.text)) and not verify.is_complete(facts, evidence):
+        return None
+    if is_question:  # a reaction before an answer could read as a yes
+        checked = list(dropwhile(lambda part: part[1] != Role.FACT, checked))
+    return _with_headings(checked, answer, facts)
 
 
 def _is_plain_prose(quote: Quote) -> bool:

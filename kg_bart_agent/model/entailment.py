@@ -62,7 +62,8 @@ class Entailment(Bert):
                 self.trained[name.replace(".", "_")] = parameter
         if adapters is not None:
             stored = load_file(adapters)
-            self.bar = stored.pop("bar").item()  # the least probability with which a sentence passes
+            self.bar = stored.pop("bar").item()  # the least probability with which any sentence passes
+            self.fact_bar = stored.pop("fact_bar").item()  # a higher one, for a fact in new words
             self.trained.load_state_dict(stored)
         self.weights[_TYPES] = self.trained["types"]
         self._stem = lru_cache(maxsize=16384)(self._stem_of)
