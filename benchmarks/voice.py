@@ -13,6 +13,7 @@ from fitting.data import records, spaced
 from kg_bart_agent import Chat, Passage, Reply, Utterance
 from kg_bart_agent.assistant import verify
 from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.values import Turn
 from kg_bart_agent.words import terms
 
 DATA = Path(__file__).parent / "data"

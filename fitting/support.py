@@ -138,7 +138,7 @@ def fit_bar(model: Entailment, pairs: Sequence[Pair]) -> float:
 
 
 def fit_fact_bar(model: Entailment, passages: Mapping[str, Passage]) -> float:
-    """The lowest bar that is safe for what the shipped model writes, which errs more subtly than the broken sentences."""
+    """The lowest bar that is safe for the shipped model, which errs more subtly than the broken sentences."""
     scored = []
     for record in records(HERE / "voice/facts-valid.jsonl"):
         parts = [passages[key] for key in record["evidence"]]

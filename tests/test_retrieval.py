@@ -4,11 +4,15 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kg_bart_agent import Chat, cli
+from kg_bart_agent import Chat, Utterance, cli
 from kg_bart_agent.assistant import lexical, vectors
+from kg_bart_agent.assistant.query import read_query
+from kg_bart_agent.assistant.retrieve import retrieve
+from kg_bart_agent.assistant.signals import retrieval_signals
 from kg_bart_agent.documents import indexing
 from kg_bart_agent.documents.blocks import Section, paragraph
 from kg_bart_agent.documents.schema import Version
@@ -105,3 +109,29 @@ def test_one_of_many_like_records_is_found_before_and_after_its_vector_is_in(tmp
     chat.reset()
     assert "7051" in chat.say("what is the code of locker L17?").text
     assert chat.assistant.vectors.missing == 0
+
+
+def test_a_search_by_meaning_leaves_the_models_their_threads():
+    held = vectors.Vectors(None)
+    held.ids, held.rows = np.arange(3), np.ones((3, 2, 384), np.int8)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        assert held.nearest(0, np.ones((1, 384)), 2) == [[0, 1]]
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_follow_up_stays_with_its_record_in_a_collection(tmp_path, shipped):
+    articles = {"Otter": "Otters eat fish.", "Panda": "Pandas eat bamboo.", "Koala": "Koalas eat leaves."}
+    (tmp_path / "animals.jsonl").write_text("\n".join(json.dumps({"title": k, "text": v}) for k, v in articles.items()))
+    base = KnowledgeBase(tmp_path / "kb.db", create=True)
+    indexing.index(base, [tmp_path / "animals.jsonl"])
+    models, acts = shipped.assistant.models, shipped.assistant.filter.acts
+    history = [Utterance("what do otters eat"), Utterance("Otters eat fish.", wizard=True), Utterance("why is that?")]
+    with base.reading() as snapshot:
+        query = read_query(snapshot, history, models, acts)
+        found = retrieve(snapshot, vectors.Vectors(models.embed_windows), models, query)
+    echoes = zip(found.windows, retrieval_signals(found)["document echoes reply"], strict=True)
+    assert {window.title: echo for window, echo in echoes} == {"Otter": 1, "Panda": 0, "Koala": 0}

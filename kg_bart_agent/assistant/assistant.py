@@ -92,11 +92,7 @@ class Assistant:
             return _uncited(turn, query)
         every = rank.candidates(found)
         if query.reply and query.acts[Act.MORE] > 0.5:
-            last = every.windows[int(every.signals["echoes reply"].argmax())]
-            quote = go_on(snapshot, last, query.told)
-            if quote is None:
-                return Answer(turn, Reply(STOCK_REPLIES[Act.MORE]))
-            return self._quoted(turn, [quote], [quote.citation], Occasion.REMARK)
+            return self._more(snapshot, turn, query, every)
 
         reranked = rank.reranked(found, every, fitted.shortlist, self.models, fitted.rerank_gap)
         best = reranked.best(fitted.windows, rank.READ, "window")
@@ -112,9 +108,18 @@ class Assistant:
                 return self._quoted(turn, quotes, ranking, Occasion.QUESTION)
             one_fact = choose_quotes(kept.windows, chances, around, math.inf)  # any fitting one will do for a remark
             return self._quoted(turn, one_fact, ranking, Occasion.REMARK)
+        if query.reply and query.acts.argmax() == Act.MORE:
+            return self._more(snapshot, turn, query, every)
         if query.acts[SMALL_TALK].sum() > 0.5:
             return _uncited(turn, query)
         return _uncited(turn, query, _nearest_sections(best)[: self.top_k], ranking)
+
+    def _more(self, snapshot: Snapshot, turn: Turn, query: Query, every: rank.Candidates) -> Answer:
+        last = every.windows[int(every.signals["echoes reply"].argmax())]
+        quote = go_on(snapshot, last, query.told)
+        if quote is None:
+            return Answer(turn, Reply(STOCK_REPLIES[Act.MORE]))
+        return self._quoted(turn, [quote], [quote.citation], Occasion.REMARK)
 
     def _quoted(self, turn: Turn, quotes: Sequence[Quote], ranking: Sequence[Passage], occasion: Occasion) -> Answer:
         reply = Reply(reply_text(quotes), tuple(ranking[: self.top_k]), tuple(quote.citation for quote in quotes))

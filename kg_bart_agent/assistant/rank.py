@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import safe_open
@@ -76,7 +77,7 @@ class Filter:
 def load_filter(path: Path = WEIGHTS) -> Filter:
     with safe_open(path, "numpy") as file:
         about = json.loads(file.metadata()["about"])
-        scorers = {}
+        scorers: dict[str, Any] = {}
         for stage in STAGES:
             arrays = [file.get_tensor(f"{stage}.{name}") for name in ("mean", "scale", "hidden", "output")]
             scorers[stage] = Scorer(about[stage], *arrays)

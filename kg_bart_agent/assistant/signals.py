@@ -18,6 +18,8 @@ from kg_bart_agent.words import all_stems, share, stems, terms
 Signals = dict[str, np.ndarray]
 
 _K1, _B, _USUAL_TERMS = 1.2, 0.75, 80  # BM25's constants, and a window's usual length
+_COLLECTIONS = (".json", ".jsonl", ".ndjson")
+_FAR = 99  # windows; the distance to one in another article
 
 
 def columns(rows: Sequence[dict[str, float]]) -> Signals:
@@ -49,6 +51,12 @@ def weighed(text: str, rarity: dict[str, float]) -> dict[str, float]:
     return {term: rarity[term] for term in stems(text) or all_stems(text)}
 
 
+def _article(window: Window) -> tuple[str, str]:
+    """What a follow-up is likely to stay within: the document or, in a collection of records, those of one title."""
+    is_collection = window.document.lower().endswith(_COLLECTIONS)
+    return window.document, window.title if is_collection else ""
+
+
 def retrieval_signals(found: Retrieved) -> Signals:
     """Those that need no model to read the windows, so that every candidate can have them."""
     windows = found.windows
@@ -57,7 +65,7 @@ def retrieval_signals(found: Retrieved) -> Signals:
         for column, embedder in enumerate(EMBEDDERS):
             scores[f"{embedder} cosine, {text}"] = found.cosines[:, row, column]
     scores |= _word_signals(found)
-    documents = [window.document for window in windows]
+    documents = list(map(_article, windows))
     for name in ("minilm cosine, message", "e5 cosine, in context", "e5 cosine, earlier", "bm25"):
         scores[f"{name}, best in document"] = best_in_group(scores[name], documents)
 
@@ -135,15 +143,15 @@ def _continuity_signals(found: Retrieved) -> Signals:
         for at, window in enumerate(windows):
             echo[at] = share(said, frozenset(map(" ".join, pairwise(window.terms.split()))))
     last = windows[int(echo.argmax())]
-    steps = np.array([window.id - last.id if window.document == last.document else 99 for window in windows])
-    same_document = best_in_group(echo, [window.document for window in windows])
+    steps = np.array([window.id - last.id if _article(window) == _article(last) else _FAR for window in windows])
+    same_document = best_in_group(echo, list(map(_article, windows)))
     return {
         "echoes reply": echo,
         "follows up in document": same_document * found.query.acts[Act.FOLLOW_UP] * (not found.query.was_refused),
         "section echoes reply": best_in_group(echo, [window.section for window in windows]),
         "document echoes reply": same_document,
         "follows echo": (steps == 1) * echo.max(),
-        "near echo": (steps < 99) / (1 + np.abs(steps)) * echo.max(),
+        "near echo": (steps < _FAR) / (1 + np.abs(steps)) * echo.max(),
     }
 
 

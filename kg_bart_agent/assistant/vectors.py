@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import simsimd
+import torch
 
 from kg_bart_agent.documents.snapshot import Snapshot
 from kg_bart_agent.documents.store import KnowledgeBase
@@ -74,9 +75,11 @@ class Vectors:
         """For each query, the ids of the nearest windows, nearest first."""
         if not len(self.ids):
             return [[] for _ in queries]
-        products = np.asarray(simsimd.cdist(self.rows[:, embedder], quantize(queries), "dot", out_dtype="float32"))
+        # SimSIMD shares OpenMP with PyTorch, so its default of one thread would leave every model with one.
+        threads = torch.get_num_threads()
+        products = simsimd.cdist(self.rows[:, embedder], quantize(queries), "dot", threads=threads, out_dtype="float32")
         found = []
-        for column in products.T:
+        for column in np.asarray(products).T:
             best = np.argpartition(-column, min(limit, len(column)) - 1)[:limit]
             found.append(self.ids[best[np.lexsort((best, -column[best]))]].tolist())
         return found
