@@ -36,6 +36,7 @@ from kg_bart_agent.assistant import lexical, vectors
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.runtime.packing import keep_freed_memory
 
 OURS = {"ours": "auto", "ours-fp32": "fp32", "ours-int8": "int8"}  # with the precision of each
 PEERS = ("torch", "onnx", "openvino", "onnx-int8", "openvino-int8")
@@ -195,6 +196,7 @@ def run_peer(args: argparse.Namespace) -> dict[str, Any]:
     """The timings, or under `--tune` the best batch size for each kind of call."""
     from benchmarks import peers
 
+    keep_freed_memory()  # which would spare any back end page faults
     chat = Chat(base_path(args), replies="quoted", device="cpu")
     with chat.assistant.base.reading() as snapshot:
         search = peers.WordSearch(snapshot)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Sized
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, chain, repeat
 from typing import NamedTuple, TypeVar
 
@@ -15,6 +15,15 @@ from kg_bart_agent.runtime.gpu import send
 CPU_CHUNK_TOKENS = 512  # few enough that a layer's activations stay in the processor's cache
 GPU_CHUNK_TOKENS = 32768
 _Sized = TypeVar("_Sized", bound=Sized)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc gives a layer's activations back to the system, and faults them in again for the next layer.
+
+    Its thresholds for that rise to the size of the largest block freed so far, up to 32 MiB. This frees such a block.
+    """
+    torch.empty(32_000_000, dtype=torch.uint8)
 
 
 def round_up(size: int, steps: int) -> int:
@@ -60,6 +69,7 @@ class Packing:
     """
 
     def __init__(self, lengths: Sequence[int], device: torch.device, marker_only: int = 0, marker: int = 0) -> None:
+        keep_freed_memory()
         self.lengths = list(lengths)
         self.device = device
         *self.starts, self.total = accumulate(lengths, initial=0)
