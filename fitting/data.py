@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from kg_bart_agent.values import Utterance
+from kg_bart_agent.values import Passage, Utterance
 from kg_bart_agent.words import words
 
 HERE = Path(__file__).parent
@@ -59,6 +59,12 @@ class Question:
         ours = word_pairs(" ".join(cited.split()[:100]))
         return any(ours and span and 2 * len(ours & span) >= min(len(ours), len(span)) for span in self._span_pairs())
 
+    def is_right(self, reply: str, citations: Sequence[Passage]) -> bool:
+        """Answered if it can be, and otherwise refused. A refusal has no citations."""
+        if not (self.answerable and citations):
+            return not (self.answerable or citations)
+        return self.is_answered_by(reply, " ".join(cited.text for cited in citations))
+
     def is_evidence(self, text: str, document: str) -> bool:
         """Whether a piece or window holds a phrase, or much of a span."""
         if self.phrases:
@@ -79,6 +85,9 @@ class Collection:
     source: str
     folder: Path
     conversations: list[list[Question]] = field(default_factory=list)
+
+    def base_path(self, scratch: Path) -> Path:
+        return scratch / f"{self.source}-{self.folder.name}.db"
 
 
 def records(path: Path) -> list[dict]:

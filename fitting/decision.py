@@ -34,10 +34,8 @@ class Outcome:
 
     @property
     def is_right(self) -> bool:
-        question = self.turn.question
-        if not (question.answerable and self.answers):
-            return not (question.answerable or self.answers)
-        return question.is_answered_by(self.text, " ".join(quote.citation.text for quote in self.quotes))
+        citations = [quote.citation for quote in self.quotes] if self.answers else []
+        return self.turn.question.is_right(self.text, citations)
 
 
 def quoted(turns: Sequence[Example], pieces: Sequence[Scorer], word_cost: float) -> list[Outcome]:

@@ -100,11 +100,15 @@ def _opened(path: Path) -> tuple[KnowledgeBase, vectors.Vectors]:
     return KnowledgeBase(path), vectors.Vectors(_models.embed_windows)
 
 
-def index(path: Path, folder: Path) -> None:
-    path.unlink(missing_ok=True)  # the readers may have changed
+def build_base(path: Path, folder: Path, models: CachedModels) -> None:
     base = KnowledgeBase(path, create=True)
     indexing.index(base, [folder])
-    vectors.fill(base, _models.embed_windows)
+    vectors.fill(base, models.embed_windows)
+
+
+def index(path: Path, folder: Path) -> None:
+    path.unlink(missing_ok=True)  # the readers may have changed
+    build_base(path, folder, _models)
 
 
 def ideal_replies(path: Path, questions: Sequence[Question]) -> list[str]:

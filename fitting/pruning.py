@@ -12,11 +12,9 @@ import numpy as np
 from fitting import data
 from fitting.cache import CachedModels
 from fitting.data import Collection, Question
-from kg_bart_agent.assistant import vectors
+from fitting.examples import build_base
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.rank import Filter
-from kg_bart_agent.documents import indexing
-from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.model.bert import Reading
 from kg_bart_agent.values import Reply, Turn, Utterance
 
@@ -51,11 +49,6 @@ class Case:
     question: Question
     unpruned: Reply
 
-    def is_right(self, reply: Reply) -> bool:
-        if not (self.question.answerable and reply.citations):
-            return not (self.question.answerable or reply.citations)
-        return self.question.is_answered_by(reply.text, " ".join(cited.text for cited in reply.citations))
-
 
 def fit_gaps(fitted: Filter, folder: Path, scratch: Path) -> Filter:
     """The filter with the gaps that do the least work, of those that change hardly any reply."""
@@ -81,10 +74,9 @@ def fit_gaps(fitted: Filter, folder: Path, scratch: Path) -> Filter:
 
 
 def _assistant(collection: Collection, scratch: Path, models: CachedModels) -> Assistant:
-    base = KnowledgeBase(scratch / f"{collection.source}-{collection.folder.name}.db", create=True)
-    indexing.index(base, [collection.folder])
-    vectors.fill(base, models.embed_windows)
-    return Assistant(base.path, models)
+    path = collection.base_path(scratch)
+    build_base(path, collection.folder, models)
+    return Assistant(path, models)
 
 
 def _cases(collection: Collection, assistant: Assistant, unpruned: Filter) -> Iterator[Case]:
@@ -110,5 +102,5 @@ def _score(pruned: Filter, cases: Sequence[Case]) -> tuple[float, float]:
         case.assistant.filter = pruned
         reply = case.assistant.answer(case.turn).reply
         same.append(reply.text == case.unpruned.text)
-        right.append(case.is_right(reply))
+        right.append(case.question.is_right(reply.text, reply.citations))
     return float(np.mean(same)), float(np.mean(right))

@@ -32,7 +32,7 @@ def load_examples(folder: Path, scratch: Path, workers: Workers) -> list[Example
     for name, most in RECORDED.items():
         collections.append((data.recorded(folder, name, "train", scratch, most), True))
         collections.append((data.recorded(folder, name, "valid", scratch), False))
-    bases = {c.folder: scratch / f"{c.source}-{c.folder.name}.db" for c, _ in collections}
+    bases = {c.folder: c.base_path(scratch) for c, _ in collections}
     workers.map(examples.index, [(path, documents) for documents, path in reversed(bases.items())], 1)
 
     made: list[Example] = []

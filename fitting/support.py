@@ -71,11 +71,9 @@ def draft_pairs(split: str, passages: Mapping[str, Passage]) -> Iterator[Pair]:
     """Sentences that BART really wrote, model-labelled. Its faults are not those that a writer thinks up."""
     labels = {"supported": SUPPORTED, "no claim": NO_CLAIM, "unsupported": UNSUPPORTED}
     for record in records(HERE / f"voice/drafts-{split}.jsonl"):
-        parts = [passages[key] for key in record["evidence"]]
-        source = " ".join(part.text for part in parts)
-        known = premise(Passage(parts[0].title, source))
+        source = voice.joined([passages[key] for key in record["evidence"]])
         for label, text in record["sentences"]:
-            yield Pair(known, voice.spelled(text, source), labels[label], f"BART's, {label}")
+            yield Pair(premise(source), voice.spelled(text, source.text), labels[label], f"BART's, {label}")
 
 
 def written_pairs(split: str, passages: Mapping[str, Passage]) -> list[Pair]:
@@ -141,8 +139,7 @@ def fit_fact_bar(model: Entailment, passages: Mapping[str, Passage]) -> float:
     """The lowest bar that is safe for the shipped model, which errs more subtly than the broken sentences."""
     scored = []
     for record in records(HERE / "voice/facts-valid.jsonl"):
-        parts = [passages[key] for key in record["evidence"]]
-        source = Passage(parts[0].title, " ".join(part.text for part in parts))
+        source = voice.joined([passages[key] for key in record["evidence"]])
         facts = voice.spelled(record["facts"], source.text)
         if not repeats(facts, source):
             verdicts = model([(premise(source), sentence) for sentence in sentences(facts)])

@@ -26,11 +26,16 @@ class VoiceTurn:
 
     @property
     def evidence(self) -> Passage | None:
-        return Passage(self.parts[0].title, " ".join(part.text for part in self.parts)) if self.parts else None
+        return joined(self.parts) if self.parts else None
 
     @property
     def reply(self) -> str:
         return " ".join(filter(None, (self.reaction, self.fact, self.question)))
+
+
+def joined(parts: Sequence[Passage]) -> Passage:
+    """The sentences of one piece of evidence, as a passage."""
+    return Passage(parts[0].title, " ".join(part.text for part in parts))
 
 
 def read_chats(split: str, passages: Mapping[str, Passage]) -> list[list[VoiceTurn]]:

@@ -100,7 +100,7 @@ class Candidates:
         """Of candidates in the order of that signal, those that are no further behind the first."""
         scores = self.signals[name]
         count = max(at_least, int((scores >= scores[0] - gap).sum()))
-        return Candidates(self.windows[:count], {own: values[:count] for own, values in self.signals.items()})
+        return Candidates(self.windows[:count], take(self.signals, np.arange(len(self.windows))[:count]))
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -63,12 +63,17 @@ def check(reply: str, evidence: Passage | None, message: str, models: Models) ->
     return checked
 
 
+def subject_of(title: str) -> str:
+    """Without the brackets that tell like titles apart."""
+    return title.partition(" (")[0]
+
+
 def _only_names_subject(sentence: str, evidence: Passage | None) -> bool:
     """Whether it is the evidence word for word, but for an opening pronoun that has become the title."""
     if evidence is None:
         return False
     opening, *rest = words(evidence.text) or [""]
-    subject = words(evidence.title.partition(" (")[0])
+    subject = words(subject_of(evidence.title))
     return opening in _PRONOUNS and words(sentence) in ([*subject, *rest], ["the", *subject, *rest])
 
 

@@ -155,7 +155,7 @@ def _with_headings(checked: Checked, answer: Answer, facts: str) -> str:
     After a remark, the title is left to the citation if the chat has just named it, brackets apart.
     """
     quote = answer.quotes[0]
-    subject = quote.window.title.partition(" (")[0]
+    subject = verify.subject_of(quote.window.title)
     is_named = terms(subject) <= terms(f"{facts} {answer.turn.message}")
     is_needed = answer.occasion == Occasion.QUESTION or bool(quote.window.above) or not is_named
     first = next(at for at, (_, role) in enumerate(checked) if role == Role.FACT)
