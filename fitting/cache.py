@@ -11,11 +11,13 @@ import numpy as np
 
 from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.model.bert import Reading
+from kg_bart_agent.runtime.devices import choose_device
+from kg_bart_agent.runtime.precision import NARROW, floating_point
 
 
 class CachedModels(Models):
     def __init__(self, path: Path) -> None:
-        super().__init__()
+        super().__init__(floating_point(choose_device(), NARROW))
         self.db = sqlite3.connect(path, timeout=600, isolation_level=None)
         self.db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"

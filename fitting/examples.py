@@ -16,6 +16,7 @@ from fitting.cache import CachedModels
 from fitting.data import Question
 from kg_bart_agent.assistant import quote, rank, vectors
 from kg_bart_agent.assistant.acts import ActClassifier
+from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.assistant.query import read_query
 from kg_bart_agent.assistant.retrieve import Retrieved, retrieve
 from kg_bart_agent.assistant.signals import Signals
@@ -100,7 +101,7 @@ def _opened(path: Path) -> tuple[KnowledgeBase, vectors.Vectors]:
     return KnowledgeBase(path), vectors.Vectors(_models.embed_windows)
 
 
-def build_base(path: Path, folder: Path, models: CachedModels) -> None:
+def build_base(path: Path, folder: Path, models: Models) -> None:
     base = KnowledgeBase(path, create=True)
     indexing.index(base, [folder])
     vectors.fill(base, models.embed_windows)

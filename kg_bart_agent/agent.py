@@ -98,11 +98,13 @@ class KgBartAgent(TorchGeneratorAgent):
         models = Models(opt["precision"], self.network.device, reranker=opt["reranker"])
         self.assistant = Assistant(opt["knowledge_base"], models, opt["knowledge_top_k"])
         self.writer = Writer(Replies(opt["replies"]), models, lambda: self.pipeline)
-        # Refuse a wrong precision now, not at the first step.
-        self._precision("training" if self.run.training else "decoding")
+        if self.run.training and opt["precision"] == "int8":
+            raise KgBartError(precision.ONLY_INFERENCE)
 
-    def _precision(self, work: str) -> str:
-        return precision.resolve(self.opt["precision"], self.network.device, self.network.bart.shape.d_model, work)
+    def _training_precision(self) -> str:
+        if self.opt["precision"] != "auto":
+            return self.opt["precision"]
+        return precision.floating_point(self.network.device, self.network.bart.shape.d_model)
 
     def _get_init_model(self, opt: Opt, shared: object) -> tuple[None, bool]:
         return None, False  # already loaded
@@ -139,8 +141,8 @@ class KgBartAgent(TorchGeneratorAgent):
         """Built for the weights as they are now, and dropped by the next training step."""
         core, opt = self.core, self.opt
         if core._pipeline is None:
-            # Left to itself, `auto` would decode in int8 over a shortlist of tokens, which the paper does not.
-            chosen = core._precision("encoding") if opt["recipe"] == "paper" else opt["precision"]
+            # Left to itself, `auto` would run in int8, over a shortlist of tokens, which the paper does not.
+            chosen = core._training_precision() if opt["recipe"] == "paper" else opt["precision"]
             if opt.get("interactive_mode"):
                 drop_training_weights(core.network, chosen)
             engine = Engine(core.network, chosen, opt["shortlist"], selector=core.selector)
@@ -251,7 +253,7 @@ class KgBartAgent(TorchGeneratorAgent):
         self._drop_pipeline()
         if self.optimization is None:
             objective = getattr(self.model, "module", self.model)
-            objective.precision = self._precision("training")
+            objective.precision = self._training_precision()
             self.optimization = Optimization(self, objective, self.saved)
             self.scheduler = self.optimization.schedule
         if not self.network.training:

@@ -34,6 +34,12 @@ def lively_bart(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def wide_bart(tmp_path_factory):
+    """Wide enough for the oneDNN paths."""
+    return tiny.write_bart(tmp_path_factory.mktemp("wide"), width=256, spread=0.04)
+
+
+@pytest.fixture(scope="session")
 def trained(bart, datapath, tmp_path_factory):
     """A tiny model that has learned the copy task."""
     path = tmp_path_factory.mktemp("trained") / "model"

@@ -20,8 +20,7 @@ from transformers import (
     BartForConditionalGeneration,
 )
 
-from kg_bart_agent import KgBartError
-from kg_bart_agent.model import layers, pretrained, selection, training
+from kg_bart_agent.model import pretrained, selection, training
 from kg_bart_agent.model.bert import EMBEDDER, READER, RERANKER, Embedder, Reader, Reranker
 from kg_bart_agent.model.flow_features import FEATURE_NAMES, flow_features
 from kg_bart_agent.model.hub import model_folder
@@ -29,7 +28,6 @@ from kg_bart_agent.model.selection import draw_candidates, paper_loss
 from kg_bart_agent.model.training import Objective, forced_memory, with_gold
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime import engine as engines
-from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.cache import Cache
 from kg_bart_agent.runtime.engine import Engine
 from kg_bart_agent.runtime.packing import Packing
@@ -41,12 +39,6 @@ FAST = {"lora_rank": 4, "flow_features": True, "ranked_memory": True}
 CONTROLLED = FAST | {"control_tokens": True, "start_token": True, "key_weight": 0.4}
 PAPER = {"start_token": True}
 CLOSE = {"atol": 2e-4, "rtol": 1e-3}
-
-
-@pytest.fixture(scope="module")
-def wide_bart(tmp_path_factory):
-    """Wide enough for the oneDNN paths."""
-    return tiny.write_bart(tmp_path_factory.mktemp("wide"), width=256, spread=0.04)
 
 
 def styled(examples):
@@ -258,99 +250,6 @@ def test_leaving_unlikely_passages_unread_changes_no_loss(lively_bart, monkeypat
     assert_close(*(network.likelihood(plan.memory, ["the cat eats rice"]).losses for plan in (quick, plain)), **CLOSE)
     assert set(quick.engine.states.rows) == set(turn.pool[:2])
     assert len(quick.passages[0]) == 5
-
-
-@pytest.mark.parametrize(("name", "error"), [("fp32", 1e-5), ("bf16", 0.02), ("int8", 0.04)])
-def test_packed_layers_stay_close_to_plain_ones(name, error, device):
-    try:
-        precision.resolve(name, device, 768)
-    except KgBartError as refusal:
-        pytest.skip(str(refusal))
-    torch.manual_seed(0)
-    weight, bias, x = (torch.randn(*size, device=device) for size in [(300, 256), (300,), (2, 9, 256)])
-    x[0, 0] = 0
-    expected = torch.nn.functional.linear(x, weight, bias)
-    assert (precision.pack(weight, bias, name)(x) - expected).norm() < error * expected.norm()
-
-
-@pytest.fixture
-def break_operator(monkeypatch):
-    """Makes a private operator fail, as in a build of PyTorch that lacks it or has changed it."""
-
-    def fail(*_):
-        raise RuntimeError("this build has no such operator")
-
-    def forget():
-        precision._works.cache_clear()
-        layers.has_flash_attention.cache_clear()
-
-    def break_it(name):
-        fail.default = fail
-        space, operator = name.split(".")
-        monkeypatch.setattr(getattr(torch.ops, space), operator, fail)
-        forget()
-
-    yield break_it
-    forget()
-
-
-@pytest.mark.skipif(not precision._onednn(torch.device("cpu")), reason="oneDNN is used on x86 only")
-@pytest.mark.filterwarnings("ignore:.*cannot run our int8 layers")
-@pytest.mark.parametrize(
-    ("operator", "packer", "name", "error"),
-    [
-        ("aten.mkldnn_linear", precision._differentiable, None, 1e-5),
-        ("mkldnn._reorder_linear_weight", precision._pack_float, "fp32", 1e-5),
-        ("mkldnn._linear_pointwise", precision._pack_float, "fp32", 1e-5),
-        ("mkldnn._linear_pointwise", precision._pack_float, "bf16", 0.02),
-        ("onednn.qlinear_prepack", precision._pack_int8, "int8", 0.04),
-        ("onednn.qlinear_pointwise", precision._pack_int8, "int8", 0.04),
-    ],
-)
-def test_a_public_product_stands_in_for_each_private_one(break_operator, operator, packer, name, error):
-    torch.manual_seed(0)
-    weight, bias, x = torch.randn(300, 256), torch.randn(300), torch.randn(2, 9, 256)
-
-    def product():
-        return (precision.pack(weight, bias, name)(x) if name else precision.linear(x, weight, bias)).float()
-
-    assert precision._works(packer)  # or this PyTorch has silently lost a fast path
-    private = product()
-    break_operator(operator)
-    assert (product() - private).norm() < error * private.norm()
-    assert not precision._works(packer)
-    if name == "int8":
-        assert precision.resolve("auto", torch.device("cpu"), 768, "decoding") != "int8"
-
-
-@torch.no_grad()
-def test_padded_attention_stands_in_for_flash_attention(wide_bart, device, break_operator):
-    network = tiny.network(wide_bart).to(device)
-    contexts = [network.context(example.turn) for example in tiny.examples(6)]
-
-    def states():
-        with torch.autocast(device.type, torch.bfloat16):
-            return torch.cat(network.encode(contexts).states).float()
-
-    assert layers.has_flash_attention(network.device) == (device.type == "cuda" and precision.fast_bf16(device))
-    flash = states()
-    break_operator("aten._flash_attention_forward")
-    assert (states() - flash).norm() < 0.03 * flash.norm()
-    assert not layers.has_flash_attention(network.device)
-
-
-@pytest.mark.parametrize(
-    ("features", "inference", "training"),
-    [([], "fp32", "fp32"), (["avx_vnni"], "int8", "fp32"), (["avx512_vnni", "avx512_bf16"], "int8", "bf16")],
-)
-def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, training):
-    monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {"avx2", *features}))
-    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
-    monkeypatch.setattr(precision, "_works", lambda packer: True)
-    cpu = torch.device("cpu")
-    assert precision.resolve("auto", cpu, 768, "decoding") == inference
-    assert precision.resolve("auto", cpu, 768, "training") == precision.resolve("auto", cpu, 768) == training
-    assert precision.resolve("auto", cpu, 32) == "fp32"
 
 
 @pytest.mark.parametrize("architecture", [PAPER, FAST])

@@ -11,7 +11,7 @@ import torch
 from benchmarks.common import load_agent
 from benchmarks.speed.workload import LiveTurn, record_live_turns
 from kg_bart_agent.model.bert import shared_embedder
-from kg_bart_agent.runtime.precision import resolve
+from kg_bart_agent.runtime.precision import floating_point
 from kg_bart_agent.values import UNSEEN
 from tests import tiny
 
@@ -70,7 +70,7 @@ class Benchmark:
         return ModelFacts(
             bart_model=agent.opt["bart_model"],
             on_gpu=device.type == "cuda",
-            auto_precision=resolve("auto", device, agent.network.bart.shape.d_model, "training"),
+            auto_precision=floating_point(device, agent.network.bart.shape.d_model),
             scored_tokens=agent.pipeline.engine.likely_tokens.common,
         )
 

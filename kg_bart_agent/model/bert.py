@@ -16,7 +16,7 @@ from tokenizers import Encoding, Tokenizer
 from torch import Tensor, nn
 
 from kg_bart_agent.model import hub, pretrained
-from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear
+from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear, input_peaks
 from kg_bart_agent.model.tokens import encodable
 from kg_bart_agent.runtime import precision as precisions
 from kg_bart_agent.runtime.cache import Cache
@@ -79,9 +79,12 @@ class Bert:
 
     def pack(self, precision: str) -> None:
         precision = precisions.resolve(precision, self.device, self.shape.width)
+        peaks = {}
+        if precision == "int8":
+            peaks = input_peaks(self.layers, lambda text: list(self.encode(self.tokenize([text]))))
         for module in self.layers.modules():
             if isinstance(module, Linear):
-                module.pack(precision, release=True)
+                module.pack(precision, peaks.get(module), release=True)
         if precision != "fp32":  # the word table is now most of the model's memory
             self.weights[_WORDS] = self.weights[_WORDS].half()
 

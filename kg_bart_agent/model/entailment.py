@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from kg_bart_agent.model.bert import ENTAILMENT, Bert
 from kg_bart_agent.model.layers import Linear
+from kg_bart_agent.runtime.precision import floating_point
 from kg_bart_agent.words import stem
 
 ADAPTERS = Path(__file__).parent.parent / "assistant" / "support.safetensors"
@@ -69,6 +70,11 @@ class Entailment(Bert):
         self._stem = lru_cache(maxsize=16384)(self._stem_of)
         if precision is not None:
             self.pack(precision)
+
+    def pack(self, precision: str) -> None:
+        """Never in int8: the bars are fitted in floating point, and lie close to 1."""
+        is_chosen = precision in ("fp32", "bf16")
+        super().pack(precision if is_chosen else floating_point(self.device, self.shape.width))
 
     def _new_parameters(self) -> dict[str, nn.Parameter]:
         weight, bias = self.affine("classifier.out_proj")  # contradiction, entailment, neutral

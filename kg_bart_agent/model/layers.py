@@ -1,7 +1,8 @@
 """Transformer layers over packed tokens, with low-rank adapters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from kg_bart_agent.runtime.packing import Packing
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
 SPAN_STEP = 16  # tokens
+SHORT = 80  # tokens; up to this many, a CPU attends sooner in fp32 than it can set up a product in bf16
+SAMPLE_TEXT = "How long do cats live? Indoor cats often live for 12 to 18 years (see `cats.md`), and they eat meat."
 
 
 class Linear(nn.Module):
@@ -29,13 +32,14 @@ class Linear(nn.Module):
         self.up: nn.Parameter | None = None  # LoRA's B: [outputs, rank]
         self.bf16_weight: Tensor | None = None  # a copy of a frozen weight
         self.kernel: precision.Kernel | None = None  # set by `pack`
+        self.is_approximate = False  # whether that kernel is below fp32
 
     def adapt(self, rank: int) -> None:
         outputs, inputs = self.weight.shape
         self.down = nn.Parameter(torch.empty(rank, inputs).uniform_(-1, 1) * inputs**-0.5)
         self.up = nn.Parameter(torch.zeros(outputs, rank))
 
-    def pack(self, precision_name: str, *, release: bool = False) -> None:
+    def pack(self, precision_name: str, input_peaks: Tensor | None = None, *, release: bool = False) -> None:
         """Merge the adapter into a copy of the weight, laid out for inference.
 
         With `release`, drop the original weights: the layer can then no longer train.
@@ -43,7 +47,8 @@ class Linear(nn.Module):
         weight = self.weight.detach().float()
         if self.up is not None and self.down is not None:
             weight = torch.addmm(weight, self.up.detach(), self.down.detach(), alpha=ADAPTER_SCALE)
-        self.kernel = precision.pack(weight, self.bias.detach(), precision_name)
+        self.kernel = precision.pack(weight, self.bias.detach(), precision_name, input_peaks)
+        self.is_approximate = precision_name != "fp32"
         if release:
             del self.weight, self.bias
 
@@ -130,7 +135,9 @@ class Layer(nn.Module):
             return F.layer_norm(residual.bfloat16() + update, norm.normalized_shape, weight, bias, norm.eps)
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        hidden = self.dropout(F.gelu(self.fc1(x)), self.shape.activation_dropout)
+        hidden = self.fc1(x)
+        hidden = F.gelu(hidden) if hidden.requires_grad else torch.ops.aten.gelu_.default(hidden)
+        hidden = self.dropout(hidden, self.shape.activation_dropout)
         return self.add_and_norm(x, self.fc2(hidden), self.final_norm)
 
 
@@ -153,6 +160,18 @@ def has_flash_attention(device: torch.device) -> bool:
     except (AttributeError, RuntimeError, TypeError):
         return False
     return True
+
+
+def _bf16_attention(parts: Tensor, length: int) -> Tensor:
+    """On a CPU, over the first `length` of [3, heads, tokens, head width]. The fused kernel takes twice as long.
+
+    oneDNN compiles a kernel for each size, so the span runs on up to a round length, and the extra keys are masked.
+    """
+    span = parts[:, :, : math.ceil(length / SPAN_STEP) * SPAN_STEP]
+    q, k, v = span.to(torch.bfloat16, copy=True, memory_format=torch.contiguous_format)
+    scores = torch.bmm(q.mul_(q.size(-1) ** -0.5), k.mT).float()  # softmax is slower in bf16
+    scores[:, :, length:] = -torch.inf
+    return torch.bmm(scores.softmax(-1).bfloat16(), v)[:, :length]
 
 
 class EncoderLayer(Layer):
@@ -181,23 +200,20 @@ class EncoderLayer(Layer):
         return _flash_attention(q, k, v, packing.cu_seqlens, packing.max_seqlen, rate).flatten(1)
 
     def _attend_in_place(self, qkv: Tensor, packing: Packing, last: bool) -> Tensor:
-        """One sequence at a time, where it lies, so that its scores stay in the processor's cache.
-
-        oneDNN compiles a kernel for each size, so a span runs on into the next sequence up to a round length.
-        The extra keys are masked, and the next sequence overwrites the extra outputs.
-        """
-        queries, keys, values = self.split_heads(qkv[None])[:, 0]  # each [heads, tokens, head width]
-        queries = queries * self.shape.head_width**-0.5
-        keys = keys.transpose(1, 2)
-        attended = qkv.new_zeros(len(qkv), self.shape.heads, self.shape.head_width)
+        """One sequence at a time, where it lies, so that its scores stay in the processor's cache."""
+        parts = self.split_heads(qkv[None])  # [3, 1, heads, tokens, head width]
+        attended = parts.new_zeros(len(qkv), self.shape.heads, self.shape.head_width)
         outputs = attended.transpose(0, 1)
+        in_bf16 = self.qkv.is_approximate and precision.fast_bf16(qkv.device)
         for number, (start, length) in enumerate(zip(packing.starts, packing.lengths, strict=True)):
-            span = slice(start, start + math.ceil(length / SPAN_STEP) * SPAN_STEP)
             needs_marker_alone = last and number >= len(packing.full_lengths)
-            rows = slice(start, start + SPAN_STEP) if needs_marker_alone else span
-            scores = torch.bmm(queries[:, rows], keys[:, :, span]).float()  # softmax is slower in bf16
-            scores[:, :, length:] = -torch.inf
-            outputs[:, rows] = torch.bmm(scores.softmax(-1).to(qkv.dtype), values[:, span])
+            if in_bf16 and length > SHORT and not needs_marker_alone:
+                outputs[:, start : start + length] = _bf16_attention(parts[:, 0, :, start:], length)
+                continue
+            q, k, v = parts.narrow(3, start, length).float()
+            if needs_marker_alone:
+                q = q[:, :, : packing.marker_rows[number] - start + 1]
+            outputs[:, start : start + q.size(2)] = F.scaled_dot_product_attention(q, k, v)
         return attended.flatten(1)
 
     def _attend_in_buckets(self, qkv: Tensor, packing: Packing) -> Tensor:
@@ -210,6 +226,26 @@ class EncoderLayer(Layer):
             q, k, v = self.split_heads(sequences)
             attended.append(self.attend(q, k, v, mask).flatten(0, 1))
         return torch.cat(attended).index_select(0, unpad_index)
+
+
+@torch.inference_mode()
+def input_peaks(model: nn.Module, read: Callable[[str], object]) -> dict[nn.Module, Tensor]:
+    """The size of each input to the encoder's products that follow a layer norm, as `read` runs the model.
+
+    The few inputs that stand out are the same on any text, so one line finds them.
+    """
+    peaks = {}
+
+    def note(linear: nn.Module, arguments: tuple[Tensor]) -> None:
+        peaks[linear] = arguments[0].abs().amax(0)
+
+    with ExitStack() as hooks:
+        for layer in model.modules():
+            if isinstance(layer, EncoderLayer):
+                hooks.enter_context(layer.qkv.register_forward_pre_hook(note))
+                hooks.enter_context(layer.fc1.register_forward_pre_hook(note))
+        read(SAMPLE_TEXT)
+    return peaks
 
 
 class LayerCache(NamedTuple):

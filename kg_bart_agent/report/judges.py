@@ -46,7 +46,7 @@ class _StockModel:
             folder = hub.model_folder(name)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
             self.model = getattr(transformers, kind).from_pretrained(folder).to(self.device).eval()
-        self.precision = precision.resolve("auto", self.device, self.model.config.hidden_size)
+        self.precision = precision.floating_point(self.device, self.model.config.hidden_size)
         self.model.to(torch.bfloat16 if self.precision == "bf16" else torch.float32)
 
     def tokens(self, *columns: Sequence[str]) -> Any:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.model.layers import Linear
+from kg_bart_agent.model.layers import input_peaks
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, MemoryStates
 from kg_bart_agent.model.tokens import PASSAGE_LIMIT, Tokens
@@ -27,7 +27,7 @@ from kg_bart_agent.runtime.logits import TurnTokens
 from kg_bart_agent.runtime.packing import chunks
 from kg_bart_agent.runtime.search import Search
 from kg_bart_agent.runtime.selector import Selector
-from kg_bart_agent.values import NO_PASSAGE, Passage, Turn
+from kg_bart_agent.values import NO_PASSAGE, Passage, Turn, Utterance
 
 SHORTLIST = 16  # candidates that BART reads, when flow features can say which
 SHORTLIST_SCORE_GAP = 6.0  # a candidate whose flow score is this far behind the best is left off the shortlist
@@ -43,21 +43,29 @@ class Selection:
     ranking: list[Passage]  # every candidate, best first; each score is a log-probability
 
 
-def _layer_precisions(network: KgBart, precision: str) -> dict[Linear, str]:
-    device, width = network.device, network.bart.shape.d_model
-    encoding = precisions.resolve(precision, device, width, "encoding")
-    decoding = precisions.resolve(precision, device, width, "decoding")
-    decoder = {*network.bart.decoder.modules(), network.bart.output}
-    return {layer: decoding if layer in decoder else encoding for layer in network.linear_layers()}
+def _pack_layers(network: KgBart, precision: str, *, release: bool = False) -> None:
+    """All but the output layer, whose weight is also the embedding table."""
+    layers = [layer for layer in network.linear_layers() if layer is not network.bart.output]
+    if not hasattr(layers[0], "weight"):  # `drop_training_weights` has packed them
+        return
+
+    def read(text: str) -> None:
+        context = network.context(Turn((Utterance(text),)))
+        for selecting in {False, network.selector is not None}:
+            network.encode([context], selecting=selecting)
+
+    peaks = input_peaks(network.eval(), read) if precision == "int8" else {}
+    for layer in layers:
+        layer.pack(precision, peaks.get(layer), release=release)
 
 
 def drop_training_weights(network: KgBart, precision: str) -> KgBart:
     """Keep only each layer's packed copy, to save memory. It can then not train, and only adapters can be saved."""
-    for layer, own_precision in _layer_precisions(network, precision).items():
-        if layer is not network.bart.output:
-            layer.pack(own_precision, release=True)
-        elif own_precision != "fp32":  # its weight stays, as the embedding table
-            layer.weight.data = layer.weight.data.half()
+    precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
+    _pack_layers(network, precision, release=True)
+    if precision != "fp32":
+        table = network.bart.output.weight
+        table.data = table.data.half()
     return network
 
 
@@ -93,15 +101,14 @@ class Engine:
         self.precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
         self.shortlist = shortlist if network.flow is not None else 0
         self.memory_gap = MEMORY_SCORE_GAP if self.shortlist and network.architecture.ranked_memory else math.inf
-        layers = _layer_precisions(network, precision)
+        _pack_layers(network, self.precision)
         output = network.bart.output
         # Tokens are shortlisted only where all is approximate anyway.
-        shortlists_tokens = layers[output] == "int8" and len(output.bias) > 2 * COMMON_TOKENS
-        for layer, own_precision in layers.items():
-            if layer is output and shortlists_tokens:  # only sampling and scoring need all of it
-                layer.pack_when_used(own_precision)
-            elif hasattr(layer, "weight"):  # or `drop_training_weights` has packed it
-                layer.pack(own_precision)
+        shortlists_tokens = self.precision == "int8" and len(output.bias) > 2 * COMMON_TOKENS
+        if shortlists_tokens:  # only sampling and scoring need all of it
+            output.pack_when_used(self.precision)
+        else:
+            output.pack(self.precision)
         self.graphs = CudaGraphs()
         self.every_token = LMHead(output)
         self.likely_tokens = ShortlistLMHead(output, "int8") if shortlists_tokens else self.every_token

@@ -18,6 +18,7 @@ from kg_bart_agent.errors import KgBartError
 
 Kernel = Callable[[Tensor], Tensor]
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
+ONLY_INFERENCE = "int8 is for inference on an x86 CPU. Use --precision auto."
 NARROW = 256  # below this model width, converting the inputs costs more than a product saves
 
 
@@ -51,24 +52,22 @@ def fast_bf16(device: torch.device) -> bool:
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 
-def resolve(precision: str, device: torch.device, width: int, work: str = "encoding") -> str:
-    """Turn `auto` into what this device runs fastest, and refuse what it cannot run.
-
-    `work` is training, encoding or decoding. `auto` keeps int8 for decoding: in the encoder it changes
-    the selector's top pick on one turn in seventeen.
-    """
+def resolve(precision: str, device: torch.device, width: int) -> str:
+    """For inference: turn `auto` into what this device runs fastest, and refuse what it cannot run."""
     if precision not in PRECISIONS:
         raise KgBartError(f"Unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}.")
-    int8 = _onednn(device) and work != "training"
-    if precision == "int8" and not int8:
-        raise KgBartError("int8 is for inference on an x86 CPU. Use --precision auto.")
+    if precision == "int8" and not _onednn(device):
+        raise KgBartError(ONLY_INFERENCE)
     if precision != "auto":
         return precision
-    if width < NARROW:
-        return "fp32"
-    if int8 and work == "decoding" and _fast_int8() and _works(_pack_int8):
+    if width >= NARROW and _onednn(device) and _fast_int8() and _works(_pack_int8):
         return "int8"
-    return "bf16" if fast_bf16(device) else "fp32"
+    return floating_point(device, width)
+
+
+def floating_point(device: torch.device, width: int) -> str:
+    """What `auto` means in training, and wherever a score must be near exact."""
+    return "bf16" if width >= NARROW and fast_bf16(device) else "fp32"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -87,11 +86,14 @@ def _differentiable(weight: Tensor, bias: Tensor) -> Kernel:
     return kernel
 
 
-def pack(weight: Tensor, bias: Tensor, precision: str) -> Kernel:
-    """A layer for inference alone, with its own copy of the weights in the layout that it reads."""
+def pack(weight: Tensor, bias: Tensor, precision: str, input_peaks: Tensor | None = None) -> Kernel:
+    """A layer for inference alone, with its own copy of the weights in the layout that it reads.
+
+    `input_peaks`, the size that each input reaches on some text, make int8 more exact.
+    """
     if precision == "int8":
         if _works(_pack_int8):
-            return _pack_int8(weight, bias)
+            return _pack_int8(weight, bias) if input_peaks is None else _pack_smoothed(weight, bias, input_peaks)
         warnings.warn(f"PyTorch {torch.__version__} cannot run our int8 layers, so they run in fp32.", stacklevel=1)
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     weight, bias = weight.to(dtype), bias.to(dtype)
@@ -108,6 +110,13 @@ def _pack_float(weight: Tensor, bias: Tensor) -> Kernel:
     return lambda x: product(x.to(dtype), packed, bias, "none", [], "")
 
 
+def _pack_smoothed(weight: Tensor, bias: Tensor, input_peaks: Tensor) -> Kernel:
+    """SmoothQuant: a few inputs are far larger than the rest, so part of their size moves into the weights."""
+    shrink = input_peaks.clamp(min=input_peaks.median() + 1e-12).rsqrt()
+    kernel = _pack_int8(weight / shrink, bias)
+    return lambda x: kernel(x * shrink)
+
+
 def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
     """One scale for each output and one for each token, so no token depends on its batch."""
     # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
@@ -119,11 +128,12 @@ def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
     )
     scales, zeros, bias = step / 127, torch.zeros_like(step, dtype=torch.long), bias.clone()
     product = torch.ops.onednn.qlinear_pointwise.default
-    middle, top = torch.tensor(128.5), torch.tensor(127.0)
+    middle = torch.full_like(weight[0], 128.5)  # a whole row, as `addcmul` is not vectorised over two scalars
+    top = torch.tensor(127.0)
 
     def kernel(x: Tensor) -> Tensor:
-        peak = x.abs().amax(-1, keepdim=True).clamp_min_(1e-12)
-        unsigned = torch.addcmul(middle, x, top / peak).to(torch.uint8)
+        peak = torch.maximum(x.amax(-1, keepdim=True), x.amin(-1, keepdim=True).neg_()).clamp_min_(1e-12)
+        unsigned = torch.addcmul(middle, x, top / peak).short().byte()  # a direct cast to bytes is not vectorised
         y = product(unsigned, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], "")
         return torch.addcmul(bias, y, peak, out=y)
 

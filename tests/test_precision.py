@@ -1,0 +1,160 @@
+"""Each precision and each private operator, against plain fp32."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from kg_bart_agent import KgBartError
+from kg_bart_agent.assistant.models import Models
+from kg_bart_agent.model import layers
+from kg_bart_agent.model.bert import Reranker
+from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.engine import Engine
+from tests import tiny
+
+CPU = torch.device("cpu")
+
+
+def skip_unless_supported(name, device):
+    try:
+        precision.resolve(name, device, 768)
+    except KgBartError as refusal:
+        pytest.skip(str(refusal))
+
+
+@pytest.mark.parametrize(("name", "error"), [("fp32", 1e-5), ("bf16", 0.02), ("int8", 0.04)])
+def test_packed_layers_stay_close_to_plain_ones(name, error, device):
+    skip_unless_supported(name, device)
+    torch.manual_seed(0)
+    weight, bias, x = (torch.randn(*size, device=device) for size in [(300, 256), (300,), (2, 9, 256)])
+    x[0, 0] = 0
+    expected = torch.nn.functional.linear(x, weight, bias)
+    assert (precision.pack(weight, bias, name)(x) - expected).norm() < error * expected.norm()
+
+
+@pytest.fixture
+def break_operator(monkeypatch):
+    """Makes a private operator fail, as in a build of PyTorch that lacks it or has changed it."""
+
+    def fail(*_):
+        raise RuntimeError("this build has no such operator")
+
+    def forget():
+        precision._works.cache_clear()
+        layers.has_flash_attention.cache_clear()
+
+    def break_it(name):
+        fail.default = fail
+        space, operator = name.split(".")
+        monkeypatch.setattr(getattr(torch.ops, space), operator, fail)
+        forget()
+
+    yield break_it
+    forget()
+
+
+@pytest.mark.skipif(not precision._onednn(torch.device("cpu")), reason="oneDNN is used on x86 only")
+@pytest.mark.filterwarnings("ignore:.*cannot run our int8 layers")
+@pytest.mark.parametrize(
+    ("operator", "packer", "name", "error"),
+    [
+        ("aten.mkldnn_linear", precision._differentiable, None, 1e-5),
+        ("mkldnn._reorder_linear_weight", precision._pack_float, "fp32", 1e-5),
+        ("mkldnn._linear_pointwise", precision._pack_float, "fp32", 1e-5),
+        ("mkldnn._linear_pointwise", precision._pack_float, "bf16", 0.02),
+        ("onednn.qlinear_prepack", precision._pack_int8, "int8", 0.04),
+        ("onednn.qlinear_pointwise", precision._pack_int8, "int8", 0.04),
+    ],
+)
+def test_a_public_product_stands_in_for_each_private_one(break_operator, operator, packer, name, error):
+    torch.manual_seed(0)
+    weight, bias, x = torch.randn(300, 256), torch.randn(300), torch.randn(2, 9, 256)
+
+    def product():
+        return (precision.pack(weight, bias, name)(x) if name else precision.linear(x, weight, bias)).float()
+
+    assert precision._works(packer)  # or this PyTorch has silently lost a fast path
+    private = product()
+    break_operator(operator)
+    assert (product() - private).norm() < error * private.norm()
+    assert not precision._works(packer)
+    if name == "int8":
+        assert precision.resolve("auto", torch.device("cpu"), 768) != "int8"
+
+
+@torch.no_grad()
+def test_padded_attention_stands_in_for_flash_attention(wide_bart, device, break_operator):
+    network = tiny.network(wide_bart).to(device)
+    contexts = [network.context(example.turn) for example in tiny.examples(6)]
+
+    def states():
+        with torch.autocast(device.type, torch.bfloat16):
+            return torch.cat(network.encode(contexts).states).float()
+
+    assert layers.has_flash_attention(network.device) == (device.type == "cuda" and precision.fast_bf16(device))
+    flash = states()
+    break_operator("aten._flash_attention_forward")
+    assert (states() - flash).norm() < 0.03 * flash.norm()
+    assert not layers.has_flash_attention(network.device)
+
+
+@pytest.mark.parametrize(
+    ("features", "inference", "training"),
+    [([], "fp32", "fp32"), (["avx_vnni"], "int8", "fp32"), (["avx512_vnni", "avx512_bf16"], "int8", "bf16")],
+)
+def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, training):
+    monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {"avx2", *features}))
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(precision, "_works", lambda packer: True)
+    cpu = torch.device("cpu")
+    assert precision.resolve("auto", cpu, 768) == inference
+    assert precision.floating_point(cpu, 768) == training
+    assert precision.resolve("auto", cpu, 32) == "fp32"
+
+
+def test_smoothing_saves_int8_from_a_few_large_inputs():
+    skip_unless_supported("int8", CPU)
+    torch.manual_seed(0)
+    weight, bias, x = torch.randn(300, 256), torch.randn(300), torch.randn(40, 256)
+    x[:, :2] *= 50
+    weight[:, :2] /= 50
+    expected = torch.nn.functional.linear(x, weight, bias)
+    plain = precision.pack(weight, bias, "int8")(x) - expected
+    smoothed = precision.pack(weight, bias, "int8", x[:4].abs().amax(0))(x) - expected
+    assert smoothed.norm() < plain.norm() / 3
+
+
+@pytest.mark.parametrize(("name", "error"), [("bf16", 0.02), ("int8", 0.1)])
+def test_long_and_short_texts_that_are_packed_together_keep_their_states(name, error, device):
+    skip_unless_supported(name, device)
+    chance = random.Random(0)
+    texts = [" ".join(chance.choices(tiny.ANIMALS + tiny.FOODS, k=count)) for count in (83, 5, 97, 130, 12, 100)]
+    exact, packed = Reranker("fp32", device), Reranker(name, device)
+    with torch.inference_mode():
+        found = [states for chunk in packed.encode(packed.tokenize(texts)) for states in chunk.states]
+        for text, states in zip(texts, found, strict=True):
+            (alone,) = next(exact.encode(exact.tokenize([text]))).states
+            assert (states[:16] - alone[:16]).norm() < error * alone[:16].norm()
+
+
+@pytest.mark.parametrize("separate_encoder", [False, True])
+def test_an_engine_in_int8_ranks_nearly_as_in_fp32(wide_bart, separate_encoder):
+    skip_unless_supported("int8", CPU)
+    turn = tiny.examples(1)[0].turn
+    scores = []
+    for name in ("fp32", "int8"):
+        engine = Engine(tiny.network(wide_bart, separate_encoder=separate_encoder), name)
+        (selection,) = engine.select([turn], [5])[5]
+        score_of = {passage: passage.score for passage in selection.ranking}
+        scores.append(np.array([score_of[passage] for passage in turn.candidates]))
+    exact, rounded = scores
+    assert 0 < (rounded - exact).std() < 0.2 * exact.std()
+
+
+def test_the_support_check_is_never_in_int8():
+    skip_unless_supported("int8", CPU)
+    pair = [("Cats purr when they are content.", "A content cat purrs.")]
+    exact = precision.floating_point(CPU, 768)
+    assert Models("int8", CPU).entailment(pair) == Models(exact, CPU).entailment(pair)
