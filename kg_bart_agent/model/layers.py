@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.dropout import dropout
 from kg_bart_agent.runtime.packing import Packing
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
@@ -123,7 +124,7 @@ class Layer(nn.Module):
         return attended.transpose(1, 2).flatten(2)
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
-        return F.dropout(x, rate) if self.training and rate else x
+        return dropout(x, rate) if self.training and rate else x
 
     def add_and_norm(self, residual: Tensor, update: Tensor, norm: nn.LayerNorm) -> Tensor:
         update = self.dropout(update, self.shape.dropout)
@@ -141,11 +142,11 @@ class Layer(nn.Module):
         return self.add_and_norm(x, self.fc2(hidden), self.final_norm)
 
 
-def _flash_attention(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, max_seqlen: int, dropout: float) -> Tensor:
+def _flash_attention(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, max_seqlen: int, rate: float) -> Tensor:
     """Over [tokens, heads, head width], with no padding at all. PyTorch's public `varlen_attn` has no dropout."""
     is_causal = return_debug_mask = False
     outputs = torch.ops.aten._flash_attention_forward(
-        q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen, dropout, is_causal, return_debug_mask
+        q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen, rate, is_causal, return_debug_mask
     )
     return outputs[0]
 

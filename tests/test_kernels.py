@@ -1,4 +1,4 @@
-"""Each precision and each private operator, against plain fp32."""
+"""Each precision, private operator and quick kernel, against the plain one."""
 
 import random
 
@@ -11,6 +11,7 @@ from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.model import layers
 from kg_bart_agent.model.bert import Reranker
 from kg_bart_agent.runtime import precision
+from kg_bart_agent.runtime.dropout import dropout
 from kg_bart_agent.runtime.engine import Engine
 from tests import tiny
 
@@ -158,3 +159,17 @@ def test_the_support_check_is_never_in_int8():
     pair = [("Cats purr when they are content.", "A content cat purrs.")]
     exact = precision.floating_point(CPU, 768)
     assert Models("int8", CPU).entailment(pair) == Models(exact, CPU).entailment(pair)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_dropout_drops_as_pytorchs_does_and_follows_its_seed(dtype, device):
+    x = torch.ones(301, 333, dtype=dtype, device=device, requires_grad=True)
+    torch.manual_seed(0)
+    first, second = dropout(x, 0.1), dropout(x, 0.1)
+    assert torch.equal(first.unique(), torch.nn.functional.dropout(x, 0.1).unique())
+    assert (first == 0).float().mean().item() == pytest.approx(0.1, abs=0.005)
+    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.01, abs=0.002)
+    first.sum().backward()
+    assert torch.equal(x.grad, first)
+    torch.manual_seed(0)
+    assert torch.equal(dropout(x, 0.1), first)
