@@ -76,7 +76,7 @@ class Bart(nn.Module):
         self.output.bias.requires_grad_(False)  # a buffer in Hugging Face's BART
 
     def embed(self, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens, self.output.weight).float() * self.scale
+        return F.embedding(tokens, self.output.weight) * self.scale
 
     def encode(self, embedded: Tensor, packing: Packing, encoder: Stack | None = None) -> Encoded:
         """From [tokens, width] embeddings."""

@@ -85,8 +85,6 @@ class Bert:
         for module in self.layers.modules():
             if isinstance(module, Linear):
                 module.pack(precision, peaks.get(module), release=True)
-        if precision != "fp32":  # the word table is now most of the model's memory
-            self.weights[_WORDS] = self.weights[_WORDS].half()
 
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]

@@ -32,6 +32,7 @@ _DECODER_PARTS = _PARTS | {
     "cross_out": ["encoder_attn.out_proj"],
     "cross_norm": ["encoder_attn_layer_norm"],
 }
+_WORD_TABLES = ("word_embeddings.weight", "shared.weight", "embed_tokens.weight")
 
 
 @contextmanager
@@ -55,14 +56,16 @@ def read_weights(name: str) -> dict[str, Tensor]:
 
 
 def _map(path: Path) -> dict[str, Tensor]:
-    """The layers' matrices stay mapped, as packing reads each only once.
+    """The layers' matrices stay mapped, as packing reads each only once. Their mapping then ends, and frees its pages.
 
-    All else is copied, so that the mapping ends when oneDNN has its own copy of every matrix.
+    So the small tensors are copied. The word table gets a mapping of its own, where only the rows in use take memory.
     """
-    weights = load_file(path)
+    weights, apart = load_file(path), load_file(path)
     for name, value in weights.items():
         is_layer_matrix = value.dim() == 2 and (".layer." in name or ".layers." in name)
-        if not is_layer_matrix:
+        if name.endswith(_WORD_TABLES):
+            weights[name] = apart[name]
+        elif not is_layer_matrix:
             weights[name] = value.clone()
     return weights
 

@@ -63,9 +63,6 @@ def drop_training_weights(network: KgBart, precision: str) -> KgBart:
     """Keep only each layer's packed copy, to save memory. It can then not train, and only adapters can be saved."""
     precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
     _pack_layers(network, precision, release=True)
-    if precision != "fp32":
-        table = network.bart.output.weight
-        table.data = table.data.half()
     return network
 
 

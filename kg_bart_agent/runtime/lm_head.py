@@ -43,12 +43,12 @@ class ShortlistLMHead(LMHead):
     def __init__(self, output: Linear, precision: str, common: int = COMMON_TOKENS) -> None:
         self.output = output
         self.common = common
-        weight = output.weight.detach()[:common].float()
+        weight = output.weight.detach()[:common]
         self.kernel = precisions.pack(weight, output.bias.detach()[:common], precision)
 
     def logits(self, states: Tensor, rare: Tensor) -> Tensor:
         turn_rare = rare[:: states.size(1)]  # [turns, tokens]: a turn's rows all have the same
-        weight = self.output.weight[turn_rare].float()  # [turns, tokens, width]
+        weight = self.output.weight[turn_rare]  # [turns, tokens, width]
         bias = self.output.bias[turn_rare].masked_fill(turn_rare == NO_TOKEN, -torch.inf)
         rare_logits = torch.baddbmm(bias[:, None], states, weight.transpose(1, 2))  # [turns, rows a turn, tokens]
         common_logits = self.kernel(states.flatten(0, 1))  # [rows, common]

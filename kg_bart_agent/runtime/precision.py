@@ -18,6 +18,7 @@ from kg_bart_agent.errors import KgBartError
 
 Kernel = Callable[[Tensor], Tensor]
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
+_BLOCK_ROWS = 256  # of a matrix that are rounded at once, in the processor's cache
 ONLY_INFERENCE = "int8 is for inference on an x86 CPU. Use --precision auto."
 NARROW = 256  # below this model width, converting the inputs costs more than a product saves
 
@@ -122,10 +123,11 @@ def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
     # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
     levels = 127 if _fast_int8() else 63
     step = (torch.maximum(weight.amax(1), -weight.amin(1)) / levels).clamp_(min=1e-12)
-    blocks = zip(weight.split(4096), step[:, None].split(4096), strict=True)
-    packed = torch.ops.onednn.qlinear_prepack(
-        torch.cat([(rows / size).round_().to(torch.int8) for rows, size in blocks]), None
-    )
+    rounded = torch.empty_like(weight, dtype=torch.int8)
+    for start in range(0, len(weight), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        rounded[rows] = (weight[rows] / step[rows, None]).round_()
+    packed = torch.ops.onednn.qlinear_prepack(rounded, None)
     scales, zeros, bias = step / 127, torch.zeros_like(step, dtype=torch.long), bias.clone()
     product = torch.ops.onednn.qlinear_pointwise.default
     middle = torch.full_like(weight[0], 128.5)  # a whole row, as `addcmul` is not vectorised over two scalars
