@@ -15,11 +15,11 @@ import numpy as np
 
 from benchmarks.common import interval
 from fitting import data
+from fitting.examples import build_base
 from fitting.stages import RECORDED
 from kg_bart_agent import Chat, Reply, Utterance
-from kg_bart_agent.assistant import lexical, vectors
-from kg_bart_agent.documents import indexing
-from kg_bart_agent.documents.store import KnowledgeBase
+from kg_bart_agent.assistant import lexical
+from kg_bart_agent.assistant.models import Models
 from kg_bart_agent.values import Turn
 
 RERANKED = 16
@@ -27,11 +27,9 @@ Tally = dict[str, list[float]]
 
 
 def chat_over(folder: Path, scratch: Path, replies: str = "quoted") -> Chat:
-    base = KnowledgeBase(scratch / f"{folder.parent.name}-{folder.name}.db", create=True)
-    indexing.index(base, [folder])
-    chat = Chat(base.path, replies=replies)
-    vectors.fill(base, chat.assistant.models.embed_windows)
-    return chat
+    path = scratch / f"{folder.parent.name}-{folder.name}.db"
+    build_base(path, folder, Models())
+    return Chat(path, replies=replies)
 
 
 def plain_reply(chat: Chat, message: str, before: str) -> tuple[str, float]:

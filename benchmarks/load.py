@@ -13,11 +13,9 @@ from typing import Any
 import psutil
 
 from benchmarks.common import KG_BART, hardware, seconds
+from fitting.examples import build_base
 from kg_bart_agent import Chat, Utterance
-from kg_bart_agent.assistant import vectors
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.documents import indexing
-from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.tasks.questions import read_questions
 
 
@@ -103,8 +101,7 @@ def main() -> None:
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         base = Path(folder, "base.db")
-        indexing.index(KnowledgeBase(base, create=True), [f"{args.prefix}_documents.jsonl"])
-        vectors.fill(KnowledgeBase(base), Models().embed_windows)  # or the server would do it while it is timed
+        build_base(base, Path(f"{args.prefix}_documents.jsonl"), Models())  # or the server would embed while timed
         if args.only != "soak":
             throughput(
                 base, [question.text for question in read_questions(args.prefix)[::5][: args.questions]], args.replies

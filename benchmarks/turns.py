@@ -35,10 +35,9 @@ from kg_bart_agent import Chat, Reply, Utterance
 from kg_bart_agent.assistant import lexical, vectors
 from kg_bart_agent.assistant.assistant import Assistant
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.documents.store import KnowledgeBase
 from kg_bart_agent.runtime.packing import keep_freed_memory
 
-OURS = {"ours": "auto", "ours-fp32": "fp32", "ours-int8": "int8"}  # with the precision of each
+OURS = {"ours": "auto", "ours-fp32": "fp32", "ours-bf16": "bf16"}  # with the precision of each
 PEERS = ("torch", "onnx", "openvino", "onnx-int8", "openvino-int8")
 RERANKED = 16
 CLIENT_SPACING = 5  # recorded turns between two clients, so that they are in different conversations
@@ -86,14 +85,6 @@ def _history(lines: Sequence[str]) -> list[Utterance]:
 
 def base_path(args: argparse.Namespace) -> Path:
     return args.scratch / f"{args.manual}.db"
-
-
-def build_base(args: argparse.Namespace) -> None:
-    from kg_bart_agent.documents import indexing  # a peer's environment lacks the file readers
-
-    base = KnowledgeBase(base_path(args), create=True)
-    indexing.index(base, [args.data / "manuals" / args.manual / "documents"])
-    vectors.fill(base, Models("fp32", "cpu").embed_windows)
 
 
 def recorded_turns(args: argparse.Namespace, count: int) -> list[Recorded]:
@@ -283,14 +274,16 @@ def main() -> None:
     if args.contender:
         print(json.dumps(run_ours(args) if args.contender in OURS else run_peer(args)))
         return
-    from benchmarks.common import hardware  # it imports ParlAI, which a peer's environment lacks
+    # These need ParlAI and the file readers, which a peer's environment lacks.
+    from benchmarks.common import hardware
+    from fitting.examples import build_base
 
     torch.set_num_threads(args.threads)
     print(hardware(), flush=True)
     with tempfile.TemporaryDirectory() as temporary:
         args.scratch = args.scratch or Path(temporary)
         args.scratch.mkdir(parents=True, exist_ok=True)
-        build_base(args)
+        build_base(base_path(args), args.data / "manuals" / args.manual / "documents", Models("fp32", "cpu"))
         # Recorded here, so that no contender does it.
         if "turn" in args.only:
             recorded_turns(args, args.warm_up + args.turns)

@@ -1,6 +1,9 @@
 """Each precision, private operator and quick kernel, against the plain one."""
 
+import os
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -103,16 +106,28 @@ def test_padded_attention_stands_in_for_flash_attention(wide_bart, device, break
 
 @pytest.mark.parametrize(
     ("features", "inference", "training"),
-    [([], "fp32", "fp32"), (["avx_vnni"], "int8", "fp32"), (["avx512_vnni", "avx512_bf16"], "int8", "bf16")],
+    [([], "fp32", "fp32"), (["avx2"], "int8", "fp32"), (["avx2", "avx512_bf16"], "int8", "bf16")],
 )
 def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, training):
-    monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {"avx2", *features}))
+    monkeypatch.setattr(precision, "_cpu_has", lambda *names: bool({*names} & {*features}))
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     monkeypatch.setattr(precision, "_works", lambda packer: True)
     cpu = torch.device("cpu")
     assert precision.resolve("auto", cpu, 768) == inference
     assert precision.floating_point(cpu, 768) == training
     assert precision.resolve("auto", cpu, 32) == "fp32"
+
+
+def test_int8_does_not_overflow_with_avx2_alone():
+    skip_unless_supported("int8", CPU)
+    script = """
+import torch
+from kg_bart_agent.runtime.precision import pack
+ones = torch.ones(256, 256)
+print(pack(ones, ones[0], "int8")(ones).mean().item())
+"""
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert float(subprocess.check_output([sys.executable, "-c", script], env=environment)) == pytest.approx(257)
 
 
 def test_smoothing_saves_int8_from_a_few_large_inputs():

@@ -6,6 +6,7 @@ half speed on AMD processors, and it packs the weights again on every call.
 Those operators are private to PyTorch, so each is tried once, and `F.linear` stands in for one that fails.
 """
 
+import os
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -25,6 +26,9 @@ NARROW = 256  # below this model width, converting the inputs costs more than a 
 
 @cache
 def _cpu_has(*features: str) -> bool:
+    """With oneDNN held to older instructions, only AVX2 is counted on: int8 for VNNI would overflow there."""
+    if os.environ.get("ONEDNN_MAX_CPU_ISA"):
+        features = ("avx2",) if "avx2" in features else ()
     return any(torch.cpu.get_capabilities().get(name) for name in features)
 
 
@@ -43,10 +47,6 @@ def _works(packer: Callable[[Tensor, Tensor], Kernel]) -> bool:
     return True
 
 
-def _fast_int8() -> bool:
-    return _cpu_has("avx512_vnni", "avx_vnni")
-
-
 def fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
@@ -61,7 +61,7 @@ def resolve(precision: str, device: torch.device, width: int) -> str:
         raise KgBartError(ONLY_INFERENCE)
     if precision != "auto":
         return precision
-    if width >= NARROW and _onednn(device) and _fast_int8() and _works(_pack_int8):
+    if width >= NARROW and _onednn(device) and _works(_pack_int8):
         return "int8"
     return floating_point(device, width)
 
@@ -121,7 +121,7 @@ def _pack_smoothed(weight: Tensor, bias: Tensor, input_peaks: Tensor) -> Kernel:
 def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
     """One scale for each output and one for each token, so no token depends on its batch."""
     # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
-    levels = 127 if _fast_int8() else 63
+    levels = 127 if _cpu_has("avx512_vnni", "avx_vnni") else 63
     step = (torch.maximum(weight.amax(1), -weight.amin(1)) / levels).clamp_(min=1e-12)
     rounded = torch.empty_like(weight, dtype=torch.int8)
     for start in range(0, len(weight), _BLOCK_ROWS):
