@@ -14,12 +14,15 @@ from kg_bart_agent.assistant.signals import with_gaps
 from kg_bart_agent.documents.windows import Window
 from kg_bart_agent.model.checkpoint import SHIPPED, Checkpoint
 from kg_bart_agent.runtime.engine import Engine, drop_training_weights
+from kg_bart_agent.runtime.precision import floating_point
 from kg_bart_agent.values import Turn, Utterance
 
 
 @cache
 def _engine() -> Engine:
-    return Engine(drop_training_weights(Checkpoint.read(SHIPPED).build(), "auto"), shortlist=0)
+    network = Checkpoint.read(SHIPPED).build()
+    precision = floating_point(network.device, network.bart.shape.d_model)  # as the filter is fitted in
+    return Engine(drop_training_weights(network, precision), precision, shortlist=0)
 
 
 def selector_scores(history: tuple[Utterance, ...], windows: Sequence[Window]) -> np.ndarray:

@@ -98,10 +98,12 @@ class KgBartAgent(TorchGeneratorAgent):
         models = Models(opt["precision"], self.network.device, reranker=opt["reranker"])
         self.assistant = Assistant(opt["knowledge_base"], models, opt["knowledge_top_k"])
         self.writer = Writer(Replies(opt["replies"]), models, lambda: self.pipeline)
-        if self.run.training and opt["precision"] == "int8":
-            raise KgBartError(precision.ONLY_INFERENCE)
+        if self.run.training:
+            self._training_precision()  # refuses a wrong one now, not at the first step
 
     def _training_precision(self) -> str:
+        if self.opt["precision"] == "int8":
+            raise KgBartError(precision.ONLY_INFERENCE)
         if self.opt["precision"] != "auto":
             return self.opt["precision"]
         return precision.floating_point(self.network.device, self.network.bart.shape.d_model)
@@ -141,8 +143,9 @@ class KgBartAgent(TorchGeneratorAgent):
         """Built for the weights as they are now, and dropped by the next training step."""
         core, opt = self.core, self.opt
         if core._pipeline is None:
-            # Left to itself, `auto` would run in int8, over a shortlist of tokens, which the paper does not.
-            chosen = core._training_precision() if opt["recipe"] == "paper" else opt["precision"]
+            chosen = opt["precision"]
+            if opt["recipe"] == "paper" and chosen == "auto":  # the paper has no int8, and no shortlist of tokens
+                chosen = core._training_precision()
             if opt.get("interactive_mode"):
                 drop_training_weights(core.network, chosen)
             engine = Engine(core.network, chosen, opt["shortlist"], selector=core.selector)

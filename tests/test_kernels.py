@@ -2,17 +2,19 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from kg_bart_agent import KgBartError
 from kg_bart_agent.assistant.models import Models
-from kg_bart_agent.model import layers
-from kg_bart_agent.model.bert import Reranker
+from kg_bart_agent.model import hub, layers
+from kg_bart_agent.model.bert import EMBEDDER, Embedder, Reranker
 from kg_bart_agent.runtime import precision
 from kg_bart_agent.runtime.dropout import dropout
 from kg_bart_agent.runtime.engine import Engine
@@ -118,7 +120,8 @@ def test_auto_precision_asks_the_hardware(monkeypatch, features, inference, trai
     assert precision.resolve("auto", cpu, 32) == "fp32"
 
 
-def test_int8_does_not_overflow_with_avx2_alone():
+@pytest.mark.parametrize("variable", ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"])
+def test_int8_does_not_overflow_with_avx2_alone(variable):
     skip_unless_supported("int8", CPU)
     script = """
 import torch
@@ -126,7 +129,7 @@ from kg_bart_agent.runtime.precision import pack
 ones = torch.ones(256, 256)
 print(pack(ones, ones[0], "int8")(ones).mean().item())
 """
-    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    environment = os.environ | {variable: "AVX2"}
     assert float(subprocess.check_output([sys.executable, "-c", script], env=environment)) == pytest.approx(257)
 
 
@@ -188,3 +191,17 @@ def test_dropout_drops_as_pytorchs_does_and_follows_its_seed(dtype, device):
     assert torch.equal(x.grad, first)
     torch.manual_seed(0)
     assert torch.equal(dropout(x, 0.1), first)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_an_embedder_from_a_folder_outlives_its_file(dtype, tmp_path):
+    source = hub.model_folder(EMBEDDER)
+    for name in ("config.json", "tokenizer.json"):
+        shutil.copy(source / name, tmp_path)
+    weights = {name: value.to(dtype) for name, value in load_file(source / "model.safetensors").items()}
+    save_file(weights, path := tmp_path / "model.safetensors")
+    embedder = Embedder(str(tmp_path), "bf16")
+    before = embedder.embed(["Cats purr."])
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    assert torch.equal(embedder.embed(["Cats purr."]), before)

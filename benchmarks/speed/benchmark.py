@@ -39,7 +39,7 @@ SMOKE = Sizes(turns=4, plain_turns=1, batch=2, paper_steps=1, fast_steps=1, star
 class ModelFacts:
     bart_model: str
     on_gpu: bool
-    auto_precision: str  # what `--precision auto` trains and encodes in
+    auto_precision: str  # what `--precision auto` trains in
     scored_tokens: int  # by a step of greedy or beam search, besides the few rare tokens of the turn itself
 
 
@@ -76,7 +76,7 @@ class Benchmark:
 
     @property
     def plain_precisions(self) -> list[str]:
-        """The plain implementation has no int8, so it runs in the precision that ours trains and encodes in."""
+        """The plain implementation has no int8, so it runs in the precision that ours trains in."""
         if self.with_fp32 and self.model.auto_precision != "fp32":
             return [self.model.auto_precision, "fp32"]
         return [self.model.auto_precision]

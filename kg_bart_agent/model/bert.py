@@ -16,7 +16,7 @@ from tokenizers import Encoding, Tokenizer
 from torch import Tensor, nn
 
 from kg_bart_agent.model import hub, pretrained
-from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear, input_peaks
+from kg_bart_agent.model.layers import EncoderLayer, LayerShape, Linear, measure_input_peaks
 from kg_bart_agent.model.tokens import encodable
 from kg_bart_agent.runtime import precision as precisions
 from kg_bart_agent.runtime.cache import Cache
@@ -59,7 +59,7 @@ class Bert:
             self.tokenizer = Tokenizer.from_file(str(hub.fetch(name, "tokenizer.json")))
             weights = pretrained.read_weights(name)
         prefix = f"{config['model_type']}."
-        self.weights = {key.removeprefix(prefix): weights.pop(key).to(self.device) for key in list(weights)}
+        self.weights = {key.removeprefix(prefix): weights.pop(key).to(self.device).float() for key in list(weights)}
         self.first_position = config["pad_token_id"] + 1 if config["model_type"] == "roberta" else 0
         self.tokenizer.encode_special_tokens = True
         self.tokenizer.no_padding()
@@ -81,7 +81,7 @@ class Bert:
         precision = precisions.resolve(precision, self.device, self.shape.width)
         peaks = {}
         if precision == "int8":
-            peaks = input_peaks(self.layers, lambda text: list(self.encode(self.tokenize([text]))))
+            peaks = measure_input_peaks(self.layers, lambda text: list(self.encode(self.tokenize([text]))))
         for module in self.layers.modules():
             if isinstance(module, Linear):
                 module.pack(precision, peaks.get(module), release=True)

@@ -73,8 +73,9 @@ class Entailment(Bert):
 
     def pack(self, precision: str) -> None:
         """Never in int8: the bars are fitted in floating point, and lie close to 1."""
-        is_chosen = precision in ("fp32", "bf16")
-        super().pack(precision if is_chosen else floating_point(self.device, self.shape.width))
+        if precision in ("auto", "int8"):
+            precision = floating_point(self.device, self.shape.width)
+        super().pack(precision)
 
     def _new_parameters(self) -> dict[str, nn.Parameter]:
         weight, bias = self.affine("classifier.out_proj")  # contradiction, entailment, neutral

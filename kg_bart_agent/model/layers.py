@@ -18,7 +18,7 @@ from kg_bart_agent.runtime.packing import Packing
 
 ADAPTER_SCALE = 2.0  # LoRA's alpha / rank
 SPAN_STEP = 16  # tokens
-SHORT = 80  # tokens; up to this many, a CPU attends sooner in fp32 than it can set up a product in bf16
+FP32_ATTENTION_TOKENS = 80  # up to this length, a CPU attends sooner in fp32 than it can set up a product in bf16
 SAMPLE_TEXT = "How long do cats live? Indoor cats often live for 12 to 18 years (see `cats.md`), and they eat meat."
 
 
@@ -52,6 +52,10 @@ class Linear(nn.Module):
         self.is_approximate = precision_name != "fp32"
         if release:
             del self.weight, self.bias
+
+    def unpack(self) -> None:
+        self.kernel = None
+        self.is_approximate = False
 
     def pack_when_used(self, precision_name: str) -> None:
         def first_call(x: Tensor) -> Tensor:
@@ -137,6 +141,7 @@ class Layer(nn.Module):
 
     def feed_forward(self, x: Tensor) -> Tensor:
         hidden = self.fc1(x)
+        # In place where it can be, as this is a layer's largest tensor.
         hidden = F.gelu(hidden) if hidden.requires_grad else torch.ops.aten.gelu_.default(hidden)
         hidden = self.dropout(hidden, self.shape.activation_dropout)
         return self.add_and_norm(x, self.fc2(hidden), self.final_norm)
@@ -208,7 +213,7 @@ class EncoderLayer(Layer):
         in_bf16 = self.qkv.is_approximate and precision.fast_bf16(qkv.device)
         for number, (start, length) in enumerate(zip(packing.starts, packing.lengths, strict=True)):
             needs_marker_alone = last and number >= len(packing.full_lengths)
-            if in_bf16 and length > SHORT and not needs_marker_alone:
+            if in_bf16 and length > FP32_ATTENTION_TOKENS and not needs_marker_alone:
                 outputs[:, start : start + length] = _bf16_attention(parts[:, 0, :, start:], length)
                 continue
             q, k, v = parts.narrow(3, start, length).float()
@@ -230,7 +235,7 @@ class EncoderLayer(Layer):
 
 
 @torch.inference_mode()
-def input_peaks(model: nn.Module, read: Callable[[str], object]) -> dict[nn.Module, Tensor]:
+def measure_input_peaks(model: nn.Module, read: Callable[[str], object]) -> dict[nn.Module, Tensor]:
     """The size of each input to the encoder's products that follow a layer norm, as `read` runs the model.
 
     The few inputs that stand out are the same on any text, so one line finds them.

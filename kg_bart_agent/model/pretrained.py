@@ -52,13 +52,15 @@ def read_weights(name: str) -> dict[str, Tensor]:
     weights: dict[str, Tensor] = {}
     for path in weight_files(name):
         weights |= _map(path) if path.suffix == ".safetensors" else _unpickle(path)
+    if Path(name).is_dir():  # unlike the hub's files, a user's own may be overwritten while they are in use
+        weights |= {key: value.clone() for key, value in weights.items() if key.endswith(_WORD_TABLES)}
     return weights
 
 
 def _map(path: Path) -> dict[str, Tensor]:
     """The layers' matrices stay mapped, as packing reads each only once. Their mapping then ends, and frees its pages.
 
-    So the small tensors are copied. The word table gets a mapping of its own, where only the rows in use take memory.
+    So the small tensors are copied. The word table gets a mapping of its own, which is read only as it is needed.
     """
     weights, apart = load_file(path), load_file(path)
     for name, value in weights.items():

@@ -22,15 +22,20 @@ class OurModel:
     def describe(self) -> Json:
         agent, saved = self.agent, self.agent.saved
         tokens = sorted(agent.network.vocabulary.tokenizer.get_vocab().items())
-        evaluation = {name: agent.opt[name] for name in ("knowledge_top_k", "batchsize", "precision", "selector")}
+        evaluation = {name: agent.opt[name] for name in ("knowledge_top_k", "batchsize", "selector")}
+        engine = self.pipeline.engine
+        evaluation |= {
+            "precision": engine.precision,
+            "shortlist": engine.shortlist,
+            "device": agent.network.device.type,
+        }
         return {
             "agent": OUR_AGENT,
             "bart_model": saved.public_name,
             "vocabulary": vocabulary_name(tokens),
             "architecture": asdict(saved.architecture),
             "training": {**saved.options, "updates": saved.progress.get("updates", 0)},
-            "evaluation": evaluation
-            | {"shortlist": self.pipeline.engine.shortlist, "device": agent.network.device.type},
+            "evaluation": evaluation,
             "decoding": asdict(self.pipeline.decoding) | {"block_list": agent.opt["beam_block_list_filename"]},
             "sweep": self.ks,
         }

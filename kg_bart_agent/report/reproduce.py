@@ -43,10 +43,9 @@ def reproduce(recipe: str, out: Path, options: Sequence[str] = ()) -> Path:
     _fetch_data(opt)
     _train(opt)
     gc.collect()  # the trained agent refers to itself, and holds the GPU's memory
-    placement = ["--datapath", opt["datapath"], "--gpu", str(opt["gpu"])]
-    if opt["no_cuda"]:
-        placement = ["--datapath", opt["datapath"], "--no-cuda"]
-    return report(out / "report", [model_file], [SEEN, UNSEEN], "test", PAPER_KS, options=placement)
+    device = ["--no-cuda"] if opt["no_cuda"] else ["--gpu", str(opt["gpu"])]
+    evaluation = ["--datapath", opt["datapath"], "--precision", opt["precision"], *device]
+    return report(out / "report", [model_file], [SEEN, UNSEEN], "test", PAPER_KS, options=evaluation)
 
 
 def _training_options(recipe: str, model_file: str, options: Sequence[str]) -> Opt:

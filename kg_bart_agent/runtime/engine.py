@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from kg_bart_agent.errors import KgBartError
-from kg_bart_agent.model.layers import input_peaks
+from kg_bart_agent.model.layers import measure_input_peaks
 from kg_bart_agent.model.memory import Memory
 from kg_bart_agent.model.network import KgBart, MemoryStates
 from kg_bart_agent.model.tokens import PASSAGE_LIMIT, Tokens
@@ -51,10 +51,13 @@ def _pack_layers(network: KgBart, precision: str, *, release: bool = False) -> N
 
     def read(text: str) -> None:
         context = network.context(Turn((Utterance(text),)))
-        for selecting in {False, network.selector is not None}:
-            network.encode([context], selecting=selecting)
+        network.encode([context])
+        if network.selector is not None:
+            network.encode([context], selecting=True)
 
-    peaks = input_peaks(network.eval(), read) if precision == "int8" else {}
+    for layer in layers:
+        layer.unpack()
+    peaks = measure_input_peaks(network.eval(), read) if precision == "int8" else {}
     for layer in layers:
         layer.pack(precision, peaks.get(layer), release=release)
 
@@ -115,7 +118,7 @@ class Engine:
     def close(self) -> None:
         """Give the network back to training."""
         for layer in self.network.linear_layers():
-            layer.kernel = None
+            layer.unpack()
 
     def _read(
         self,

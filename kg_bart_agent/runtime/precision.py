@@ -27,7 +27,7 @@ NARROW = 256  # below this model width, converting the inputs costs more than a 
 @cache
 def _cpu_has(*features: str) -> bool:
     """With oneDNN held to older instructions, only AVX2 is counted on: int8 for VNNI would overflow there."""
-    if os.environ.get("ONEDNN_MAX_CPU_ISA"):
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA"):
         features = ("avx2",) if "avx2" in features else ()
     return any(torch.cpu.get_capabilities().get(name) for name in features)
 
