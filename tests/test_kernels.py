@@ -172,6 +172,13 @@ def test_an_engine_in_int8_ranks_nearly_as_in_fp32(wide_bart, separate_encoder):
     assert 0 < (rounded - exact).std() < 0.2 * exact.std()
 
 
+def test_without_vnni_bart_stays_in_floating_point_and_the_filter_does_not(wide_bart, monkeypatch):
+    skip_unless_supported("int8", CPU)
+    monkeypatch.setattr(precision, "has_vnni", lambda: False)
+    assert Engine(tiny.network(wide_bart)).precision == precision.floating_point(CPU, 256)
+    assert Models("auto", CPU).precision == "int8"
+
+
 def test_the_support_check_is_never_in_int8():
     skip_unless_supported("int8", CPU)
     pair = [("Cats purr when they are content.", "A content cat purrs.")]

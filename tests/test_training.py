@@ -282,6 +282,7 @@ def test_the_training_memory_is_recorded_and_the_papers_is_its_own(bart, tmp_pat
 @pytest.mark.parametrize("recipe", ["paper", "fast"])
 def test_the_paper_recipe_decodes_over_every_token_and_not_in_int8(bart, monkeypatch, recipe):
     monkeypatch.setattr(precision, "NARROW", 0)  # the tiny model is to be treated as a real one
+    monkeypatch.setattr(precision, "has_vnni", lambda: True)
     monkeypatch.setattr(engine, "COMMON_TOKENS", 8)
     built = new_agent(bart, "--recipe", recipe, "--no-cuda").pipeline.engine
     assert (built.likely_tokens is built.every_token) == (recipe == "paper")

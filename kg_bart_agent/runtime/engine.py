@@ -43,6 +43,14 @@ class Selection:
     ranking: list[Passage]  # every candidate, best first; each score is a log-probability
 
 
+def _resolve(network: KgBart, precision: str) -> str:
+    """Without VNNI, int8 has 7-bit weights. They raise BART's perplexity by 2%, so `auto` does without them."""
+    device, width = network.device, network.bart.shape.d_model
+    if precision == "auto" and not precisions.has_vnni():
+        return precisions.floating_point(device, width)
+    return precisions.resolve(precision, device, width)
+
+
 def _pack_layers(network: KgBart, precision: str, *, release: bool = False) -> None:
     """All but the output layer, whose weight is also the embedding table."""
     layers = [layer for layer in network.linear_layers() if layer is not network.bart.output]
@@ -64,8 +72,7 @@ def _pack_layers(network: KgBart, precision: str, *, release: bool = False) -> N
 
 def drop_training_weights(network: KgBart, precision: str) -> KgBart:
     """Keep only each layer's packed copy, to save memory. It can then not train, and only adapters can be saved."""
-    precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
-    _pack_layers(network, precision, release=True)
+    _pack_layers(network, _resolve(network, precision), release=True)
     return network
 
 
@@ -98,7 +105,7 @@ class Engine:
     ) -> None:
         """A `shortlist` of 0 reads every candidate. A `selector` ranks the candidates in place of the network."""
         self.network, self.selector = network.eval(), selector
-        self.precision = precisions.resolve(precision, network.device, network.bart.shape.d_model)
+        self.precision = _resolve(network, precision)
         self.shortlist = shortlist if network.flow is not None else 0
         self.memory_gap = MEMORY_SCORE_GAP if self.shortlist and network.architecture.ranked_memory else math.inf
         _pack_layers(network, self.precision)

@@ -47,6 +47,10 @@ def _works(packer: Callable[[Tensor, Tensor], Kernel]) -> bool:
     return True
 
 
+def has_vnni() -> bool:
+    return _cpu_has("avx512_vnni", "avx_vnni")
+
+
 def fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
@@ -121,7 +125,7 @@ def _pack_smoothed(weight: Tensor, bias: Tensor, input_peaks: Tensor) -> Kernel:
 def _pack_int8(weight: Tensor, bias: Tensor) -> Kernel:
     """One scale for each output and one for each token, so no token depends on its batch."""
     # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
-    levels = 127 if _cpu_has("avx512_vnni", "avx_vnni") else 63
+    levels = 127 if has_vnni() else 63
     step = (torch.maximum(weight.amax(1), -weight.amin(1)) / levels).clamp_(min=1e-12)
     rounded = torch.empty_like(weight, dtype=torch.int8)
     for start in range(0, len(weight), _BLOCK_ROWS):
