@@ -13,7 +13,7 @@ from benchmarks.common import ROUNDS, run_split, seconds, show, teacher_messages
 from benchmarks.speed.benchmark import Benchmark
 from benchmarks.speed.jobs import Job
 from benchmarks.speed.plain import TUNED_PLAIN, TunedPlainAgent
-from benchmarks.speed.workload import memory_lengths, reply_lengths
+from benchmarks.speed.workload import memory_lengths, record_live_turns, reply_lengths
 from kg_bart_agent.pipeline import Pipeline
 from kg_bart_agent.runtime.drafts import NgramDraftTable
 from kg_bart_agent.values import UNSEEN, Turn
@@ -75,18 +75,22 @@ def _plain_evaluation(benchmark: Benchmark, precision: str, split_size: int, bat
     return {f"plain {precision} at batch {quicker}": times[quicker]}
 
 
+def _our_evaluation(benchmark: Benchmark, precision: str) -> tuple[float, int, int]:
+    """Seconds per turn, the number of turns, and the batch size."""
+    agent = benchmark.agent("--precision", precision)
+    start = time.perf_counter()
+    split_size = run_split(agent, UNSEEN)
+    return (time.perf_counter() - start) / split_size, split_size, agent.opt["batchsize"]
+
+
 def evaluation(benchmark: Benchmark) -> None:
-    """`eval_model`'s loop over a whole split, from empty caches."""
+    """`eval_model`'s loop over a whole split, from empty caches. Only equal precisions are compared."""
     for precision in benchmark.plain_precisions:
-        own_precision = "auto" if precision == benchmark.model.auto_precision else precision
-        agent = benchmark.agent("--precision", own_precision)
-        batch_size = agent.opt["batchsize"]
-        start = time.perf_counter()
-        split_size = run_split(agent, UNSEEN)
-        ours = (time.perf_counter() - start) / split_size
-        del agent
+        ours, split_size, batch_size = _our_evaluation(benchmark, precision)
         plain = _plain_evaluation(benchmark, precision, split_size, min(batch_size, benchmark.sizes.batch))
-        show(f"eval_model, per turn, {own_precision}, batch {batch_size}", ours, **plain)
+        show(f"eval_model, per turn, {precision}, batch {batch_size}", ours, **plain)
+    ours, _, batch_size = _our_evaluation(benchmark, "auto")
+    show(f"eval_model, per turn, auto, batch {batch_size}", ours)
 
 
 def _ct2_live(benchmark: Benchmark) -> dict[str, float]:
@@ -115,11 +119,12 @@ def _plain_live(benchmark: Benchmark, precision: str) -> float:
 
 def live(benchmark: Benchmark) -> None:
     """One turn at a time through dialogues, from empty caches."""
-    ours = mean(live.seconds for live in benchmark.live_turns)
     peers = {} if benchmark.model.on_gpu else _ct2_live(benchmark)
+    show("live turn, auto", mean(live.seconds for live in benchmark.live_turns), **peers)
     for precision in benchmark.plain_precisions:
-        peers[f"plain {precision}"] = _plain_live(benchmark, precision)
-    show("live turn", ours, **peers)
+        turns = record_live_turns(benchmark.agent("-bs", 1, "--precision", precision), benchmark.sizes.turns)
+        plain = _plain_live(benchmark, precision)
+        show(f"live turn, {precision}", mean(live.seconds for live in turns), **{f"plain {precision}": plain})
 
 
 def _decode_once(pipeline: Pipeline, batches: Sequence[Sequence[Turn]]) -> tuple[list[float], list[Job]]:
