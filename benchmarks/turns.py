@@ -222,20 +222,31 @@ def _batch_sizes(args: argparse.Namespace, peer: str, work: str) -> str:
     return path.read_text(encoding="utf-8")
 
 
+def _best_timings(args: argparse.Namespace, work: str, batch_sizes: dict[str, str]) -> dict[tuple[str, str], Timing]:
+    """By contender and name. The contenders take turns, so that a slow minute of the machine spoils none of them."""
+    best: dict[tuple[str, str], Timing] = {}
+    for _ in range(args.rounds):
+        for contender, sizes in batch_sizes.items():
+            for name, values in _in_new_process(args, contender, work, "--batch-sizes", sizes).items():
+                timing = Timing(*values)
+                best[contender, name] = min(timing, best.get((contender, name), timing))
+    return best
+
+
 def compare(args: argparse.Namespace, work: str) -> None:
     """Prints each contender's time, and how many times longer it is than ours."""
     print(TITLES[work].format(clients=args.clients), flush=True)
-    ours = None
-    for contender in dict.fromkeys(["ours", *args.backends]):
-        batch_sizes = _batch_sizes(args, contender, work) if contender in PEERS else "{}"
-        for name, values in _in_new_process(args, contender, work, "--batch-sizes", batch_sizes).items():
-            seconds, agreement = values
-            ours = ours or seconds
-            label = f"{contender}, only reranking {RERANKED} windows" if name == "rerank" else contender
-            figures = f"{1000 * seconds:.1f} ms, {1 / seconds:.2f} a second ({seconds / ours:.2f}x)"
-            print(f"  {label}: {figures}, {agreement}", flush=True)
-        if batch_sizes != "{}":
-            print(f"    batch sizes: {batch_sizes}", flush=True)
+    batch_sizes = {}
+    for contender in ["ours", *args.backends]:
+        batch_sizes[contender] = _batch_sizes(args, contender, work) if contender in PEERS else "{}"
+    timings = _best_timings(args, work, batch_sizes)
+    ours = timings["ours", work].seconds
+    for (contender, name), (seconds, agreement) in timings.items():
+        label = f"{contender}, only reranking {RERANKED} windows" if name == "rerank" else contender
+        figures = f"{1000 * seconds:.1f} ms, {1 / seconds:.2f} a second ({seconds / ours:.2f}x)"
+        print(f"  {label}: {figures}, {agreement}", flush=True)
+        if name == work and contender in PEERS:
+            print(f"    batch sizes: {batch_sizes[contender]}", flush=True)
 
 
 def _positive(text: str) -> int:
@@ -256,6 +267,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--windows", type=_positive, default=vectors.BATCH, help="for index")
     parser.add_argument("--clients", type=_positive, default=16)
     parser.add_argument("--warm-up", type=_positive, default=8, help="turns before the timed ones")
+    parser.add_argument("--rounds", type=_positive, default=3, help="each contender's best is kept")
     parser.add_argument("--threads", type=_positive, default=torch.get_num_threads())
     parser.add_argument("--no-tuning", action="store_true", help="to check that the peers run; it weakens them")
     # The rest are for the processes that it starts.
