@@ -67,7 +67,7 @@ class EpisodeTeacher(FixedDialogTeacher):
             if self.training and not shared:  # for `--datatype train:ordered`
                 random.Random(0).shuffle(self.episodes)
             if not self.episodes:
-                raise KgBartError(f"{self.id} has nothing for the {split} split. Give it more data.")
+                raise KgBartError(f"{self.id} has nothing for the {split} split. Give it at least three episodes.")
         self.examples = sum(map(len, self.episodes))
         self.reset()
 

@@ -149,7 +149,7 @@ def _explained(error: Exception) -> str:
         return f"the hub answered HTTP {status}. Try again later."
     if isinstance(error, LocalEntryNotFoundError):
         why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else f"{constants.ENDPOINT} cannot be reached"
-        return f"it is not cached, and {why}. Run `kg-bart download` with a connection."
+        return f"it is not cached, and {why}. With a connection, run this again or `kg-bart download`."
     if isinstance(error, OSError) and error.errno:
         return f"the cache cannot be written ({error}). Make room, or set HF_HUB_CACHE to another folder."
     if "Timeout" in type(error).__name__:

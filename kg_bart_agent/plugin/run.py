@@ -127,8 +127,8 @@ class Run:
             raise KgBartError(f"{holder} holds a model that was trained on {trained_task}. {cure}")
         if changed := differences(stored, given):
             raise KgBartError(
-                f"{holder} holds another run: it had different data or a different value for {', '.join(changed)}. "
-                f"Give the same as before to resume it. {cure}"
+                f"{holder} holds another run, which differs in its {', '.join(changed)}. "
+                f"Give the same values and files as before to resume it. {cure}"
             )
         if not stored:
             logging.warning(f"{holder} is from a release that did not record its data. It is taken to be the same.")
