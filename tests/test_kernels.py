@@ -176,7 +176,7 @@ def test_without_vnni_bart_stays_in_floating_point_and_the_filter_does_not(wide_
     skip_unless_supported("int8", CPU)
     monkeypatch.setattr(precision, "has_vnni", lambda: False)
     assert Engine(tiny.network(wide_bart)).precision == precision.floating_point(CPU, 256)
-    assert Models("auto", CPU).precision == "int8"
+    assert Models("auto", CPU).precision == ("bf16" if precision.has_amx() else "int8")
 
 
 def test_the_support_check_is_never_in_int8():

@@ -13,7 +13,7 @@ from kg_bart_agent.errors import KgBartError
 from kg_bart_agent.model.bert import EMBEDDER, RETRIEVER, Embedder, Reader, Reading, Reranker, shared_embedder
 from kg_bart_agent.model.entailment import Entailment
 from kg_bart_agent.runtime.devices import choose_device
-from kg_bart_agent.runtime.precision import NARROW, resolve
+from kg_bart_agent.runtime.precision import NARROW, has_amx, resolve
 
 
 def _reranker_class(name: str) -> type:
@@ -48,6 +48,8 @@ class Models:
     ) -> None:
         """`reranker` names a `kg_bart_agent.Reranker` as `module:Class`, to stand in for the shipped one."""
         self.device = choose_device(device or "auto")
+        if precision == "auto" and self.device.type == "cpu" and has_amx():
+            precision = "bf16"  # its products are so quick that int8's rounding would cost more than it saves
         self.precision = resolve(precision, self.device, NARROW)
         self._own_reranker = _reranker_class(reranker) if reranker else None
 

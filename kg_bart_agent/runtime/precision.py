@@ -51,6 +51,10 @@ def has_vnni() -> bool:
     return _cpu_has("avx512_vnni", "avx_vnni")
 
 
+def has_amx() -> bool:
+    return _cpu_has("amx_bf16")
+
+
 def fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
