@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from parlai.core.params import ParlaiParser
-from parlai.scripts import eval_model, interactive, train_model
+from parlai.scripts import eval_model, interactive, self_chat, train_model
 
 from kg_bart_agent import cli
 from kg_bart_agent.plugin import options
@@ -57,7 +57,7 @@ def test_the_readmes_python_example_runs_on_an_indexed_folder(tmp_path, monkeypa
 @pytest.mark.parametrize("command", commands("parlai"))
 def test_each_parlai_command_parses(command):
     script, *arguments = shlex.split(command.removesuffix(" OPTION"))
-    script = {"train_model": train_model, "interactive": interactive}.get(script, eval_model)
+    script = {"train_model": train_model, "interactive": interactive, "self_chat": self_chat}.get(script, eval_model)
     opt = script.setup_args().parse_args([*arguments, "--model", "kg_bart_agent"])
     assert opt["knowledge_top_k"] == 5
 
