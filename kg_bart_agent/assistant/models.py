@@ -49,7 +49,7 @@ class Models:
         """`reranker` names a `kg_bart_agent.Reranker` as `module:Class`, to stand in for the shipped one."""
         self.device = choose_device(device or "auto")
         if precision == "auto" and self.device.type == "cpu" and has_amx():
-            precision = "bf16"  # its products are so quick that int8's rounding would cost more than it saves
+            precision = "bf16"  # int8 gains little over plain bf16, and AMX speeds only the products; not timed
         self.precision = resolve(precision, self.device, NARROW)
         self._own_reranker = _reranker_class(reranker) if reranker else None
 

@@ -172,7 +172,7 @@ class Embedder(Bert):
         starts = torch.tensor([0, *accumulate(map(len, ids))][:-1], device=self.device)
         flat = torch.tensor(list(chain(*ids)), device=self.device)
         means = F.embedding_bag(flat, self.weights[_WORDS], starts)
-        return F.normalize(means.float()).cpu().numpy()
+        return F.normalize(means).cpu().numpy()
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
